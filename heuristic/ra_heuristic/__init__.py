@@ -1,0 +1,1 @@
+"""Fast allocators that prove nothing."""

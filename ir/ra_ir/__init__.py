@@ -1,0 +1,1 @@
+"""Functions, machines and allocations, with their analyses, checker and cost. No solver."""

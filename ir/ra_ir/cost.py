@@ -1,0 +1,164 @@
+"""The one cost function, and the prices behind it.
+
+Costs are integers, in which `ONCE` stands for one unit of cost for each call of the function. Allocators
+steer by the same `Prices`, but a reported cost always comes from `cost`, run on the finished allocation.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from ra_ir.allocation import Allocation, Edit
+from ra_ir.function import ONCE, EdgeSite, Function, Lane, Operand
+from ra_ir.machine import Bank, EditKind, Unit, on_stack
+
+
+class Objective(StrEnum):
+    SPEED = "speed"
+    """The machine's prices, times frequency."""
+    INSTRUCTIONS = "instructions"
+    """1 for each added instruction, times frequency."""
+    SIZE = "size"
+    """1 for each added instruction."""
+    REGISTERS = "registers"
+    """1 for each register unit in use. The stack is out of bounds, and edits are free."""
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What things cost in one function under one objective. A cost is a price times a weight."""
+
+    function: Function
+    objective: Objective = Objective.SPEED
+
+    @cached_property
+    def stack_slots(self) -> int | None:
+        """How many slots an allocation may use, or None for any number."""
+        return 0 if self.objective is Objective.REGISTERS else self.function.machine.stack_slots
+
+    def block_weight(self, block: int) -> int:
+        return self._weight(self.function.blocks[block].frequency)
+
+    def edge_weight(self, source: int, index: int) -> int:
+        """The weight of the place where an edge's edits really run."""
+        edge = self.function.blocks[source].edges[index]
+        site = self.function.edge_site(source, index)
+        if site is EdgeSite.TARGET:
+            return self.block_weight(edge.target)
+        return self.block_weight(source) if site is EdgeSite.SOURCE else self._weight(edge.frequency)
+
+    def jump_cost(self, source: int, index: int) -> int:
+        """What an edge costs for having any edit at all."""
+        if self.function.edge_site(source, index) is not EdgeSite.NEW_BLOCK:
+            return 0
+        return self._price(self.function.machine.jump_price) * self.edge_weight(source, index)
+
+    def move(self, kind: EditKind, bank: Bank, width: int = 1) -> int:
+        """The price of a move that the bank has."""
+        move = bank.move(kind, width)
+        assert move is not None
+        return self._price(move.price)
+
+    def least_to_move(self, kind: EditKind, bank: Bank, lanes: int) -> int:
+        """The price of the cheapest series of moves that carries so many adjacent lanes."""
+        moves = [(move.width, self._price(move.price)) for move in bank.moves if move.kind is kind]
+        if len(moves) == 1:
+            return moves[0][1] * lanes
+        least = [0]
+        for done in range(1, lanes + 1):
+            least.append(min(least[done - width] + price for width, price in moves if width <= done))
+        return least[lanes]
+
+    def remat(self, constant: Lane) -> int:
+        remat = self.function.value_of[constant].remat
+        assert remat is not None
+        return self._price(self.function.machine.remat_price if remat.price is None else remat.price)
+
+    def stack_operand(self, operand: Operand) -> int:
+        """The price of an operand on the stack. It adds no instruction, so only `speed` counts it."""
+        return (operand.stack_price or 0) if self.objective is Objective.SPEED else 0
+
+    def edit(self, edit: Edit) -> int:
+        if edit.constant is not None:
+            return self.remat(edit.constant)
+        return self.move(edit.kind, self.function.machine.bank_of[edit.register[0]], len(edit.target))
+
+    @cached_property
+    def unit_costs(self) -> dict[Unit, int]:
+        """What it costs to write a unit at all, for each unit where that is not free.
+
+        A callee-saved register is saved and restored. One that the input itself writes, as a call does the
+        return address, is saved under every allocation, and so is not counted.
+        """
+        function, machine = self.function, self.function.machine
+        if self.objective is Objective.REGISTERS:
+            return {unit: ONCE for unit in machine.bank_of if unit not in function.unusable}
+        written: set[Unit] = set()
+        for block in function.blocks:
+            written.update(*(edge.clobbers for edge in block.edges))
+            for instruction in block.instructions:
+                written |= instruction.clobbers
+                for operand in instruction.operands:
+                    if operand.is_def and len(operand.cls.starts) == 1 and operand.stack_price is None:
+                        written.update(operand.cls.bank.location(operand.cls.starts[0], operand.cls.width))
+        costs = {}
+        for unit in machine.callee_saved - written - function.unusable:
+            bank = machine.bank_of[unit]
+            price = self.move(EditKind.SPILL, bank) + self.move(EditKind.RELOAD, bank)
+            costs[unit] = price * self.block_weight(0)
+        return costs
+
+    def _weight(self, frequency: int) -> int:
+        return ONCE if self.objective is Objective.SIZE else frequency
+
+    def _price(self, price: int) -> int:
+        if self.objective is Objective.SPEED:
+            return price
+        return 0 if self.objective is Objective.REGISTERS else 1
+
+
+@dataclass(frozen=True)
+class Charge:
+    """One item of an allocation's cost."""
+
+    what: str
+    """The kind of an edit, or `jump`, `stack operand` or `register`."""
+    cost: int
+    block: int
+    instruction: int | None = None
+    edge: int | None = None
+    edit: Edit | None = None
+    unit: Unit | None = None
+
+
+def charges(prices: Prices, allocation: Allocation) -> Iterator[Charge]:
+    """Everything that a checked allocation pays for, in program order, and then its registers."""
+    for number, (block, placed) in enumerate(zip(prices.function.blocks, allocation.blocks)):
+        weight = prices.block_weight(number)
+        for index, instruction in enumerate(block.instructions):
+            for edit in placed.before[index]:
+                yield Charge(edit.kind, weight * prices.edit(edit), number, index, edit=edit)
+            for operand, location in zip(instruction.operands, placed.operands[index]):
+                if on_stack(location):
+                    yield Charge("stack operand", weight * prices.stack_operand(operand), number, index)
+        for index, edits in enumerate(placed.edges):
+            for edit in edits:
+                amount = prices.edge_weight(number, index) * prices.edit(edit)
+                yield Charge(edit.kind, amount, number, edge=index, edit=edit)
+            if edits and (jump := prices.jump_cost(number, index)):
+                yield Charge("jump", jump, number, edge=index)
+    for unit in sorted(prices.unit_costs.keys() & written_units(prices.function, allocation)):
+        yield Charge("register", prices.unit_costs[unit], 0, unit=unit)
+
+
+def cost(prices: Prices, allocation: Allocation) -> int:
+    return sum(charge.cost for charge in charges(prices, allocation))
+
+
+def written_units(function: Function, allocation: Allocation) -> set[Unit]:
+    written = {unit for edit in allocation.edits() for unit in edit.target}
+    for block, placed in zip(function.blocks, allocation.blocks):
+        for instruction, locations in zip(block.instructions, placed.operands):
+            written.update(*(at for operand, at in zip(instruction.operands, locations) if operand.is_def))
+    return written

@@ -1,0 +1,213 @@
+"""A function: a control-flow graph in SSA form that knows no instruction set.
+
+A *value* has one *lane* for each unit it fills. Lanes are numbered through the whole function, and
+operands, block parameters and edge arguments all name lanes. So a concatenation is a use that names the
+lanes of several values, a spread is such a def, and neither is an instruction. There are no copies: the
+allocator decides each one afresh.
+
+Block 0 is the entry, and no edge leads to it. Its first instruction defines the function's arguments and
+uses nothing; no edit comes before it. The last instruction of each block is its terminator, which defines
+no lane. A *constant* is a value that no instruction defines: the allocator materialises it where it likes.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from ra_ir.machine import WHOLE, Bank, Machine, RegisterClass, Unit
+
+Lane = int
+UNDEFINED: Lane = -1
+"""In a use or an edge's argument, a lane whose content does not matter. In a def, one that nothing reads."""
+
+ONCE = 1000
+"""The frequency of a block that runs once for each call. Frequencies are integers, rounded by the reader."""
+
+
+@dataclass(frozen=True)
+class Remat:
+    """The instruction that materialises a constant of one lane."""
+
+    opcode: str
+    cls: RegisterClass
+    attributes: tuple[str, ...] = ()
+    price: int | None = None
+    """None stands for the machine's price."""
+    clobbers: frozenset[Unit] = frozenset()
+    """Flags that it destroys: each is the only unit of a bank without moves."""
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    bank: Bank
+    lanes: range
+    bits: int = WHOLE
+    """How many low bits of each unit matter."""
+    remat: Remat | None = None
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A use is read before the instruction writes anything, and a def is written after all clobbers."""
+
+    is_def: bool
+    lanes: tuple[Lane, ...]
+    cls: RegisterClass
+    early: bool = False
+    """For a def: it overlaps no use, save the one it is tied to."""
+    late: bool = False
+    """For a use: it overlaps no def and no clobber."""
+    tied: int | None = None
+    """For a def: the index of the use that has the same location."""
+    stack_price: int | None = None
+    """What it costs to have this operand on the stack, or None where it cannot be there."""
+
+
+@dataclass(frozen=True)
+class Apart:
+    """Two operands, by index, share no unit or, with `or_same_start`, may also start at the same one."""
+
+    first: int
+    second: int
+    or_same_start: bool = False
+
+
+@dataclass(frozen=True)
+class Trim:
+    """A clobber that spares the low `bits` of its units, as a call on AArch64 does to v8 to v15."""
+
+    units: frozenset[Unit]
+    bits: int
+
+
+@dataclass(frozen=True)
+class Instruction:
+    opcode: str
+    operands: tuple[Operand, ...] = ()
+    attributes: tuple[str, ...] = ()
+    """Words that mean nothing to allocation, such as immediates."""
+    clobbers: frozenset[Unit] = frozenset()
+    trim: Trim | None = None
+    apart: tuple[Apart, ...] = ()
+    stack_sets: tuple[frozenset[int], ...] = ()
+    """If there are any, the operands on the stack are none, or exactly one of these sets."""
+    line: int | None = field(default=None, compare=False)
+
+    def destroys(self, bits: int) -> frozenset[Unit]:
+        """The units in which a lane of so many bits does not survive this instruction, defs aside."""
+        return self.clobbers | self.trim.units if self.trim and bits > self.trim.bits else self.clobbers
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Taking an edge clobbers units, then runs its edits, then binds the target's parameters."""
+
+    target: int
+    arguments: tuple[Lane, ...] = ()
+    frequency: int = ONCE
+    clobbers: frozenset[Unit] = frozenset()
+    splittable: bool = True
+
+
+@dataclass(frozen=True)
+class Block:
+    name: str
+    instructions: tuple[Instruction, ...]
+    edges: tuple[Edge, ...] = ()
+    parameters: tuple[Lane, ...] = ()
+    frequency: int = ONCE
+    line: int | None = field(default=None, compare=False)
+
+
+class EdgeSite(Enum):
+    """Where the edits of an edge go in the output."""
+
+    TARGET = auto()
+    """At the start of the target, which has no other way in."""
+    SOURCE = auto()
+    """Before the source's terminator, a plain jump."""
+    NEW_BLOCK = auto()
+    """In a block of their own, which costs a jump."""
+    NONE = auto()
+    """Nowhere: the edge can have no edits."""
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    machine: Machine
+    values: tuple[Value, ...]
+    """In the order of their lanes, which count from 0 without a gap."""
+    blocks: tuple[Block, ...]
+    reserved: frozenset[Unit] = frozenset()
+    """Units that this function reserves beyond the machine's, such as a frame pointer."""
+    input_size: int | None = field(default=None, compare=False)
+    """How many instructions the input had, where the reader dropped some, such as copies."""
+
+    @cached_property
+    def size(self) -> int:
+        if self.input_size is not None:
+            return self.input_size
+        return sum(len(block.instructions) for block in self.blocks) - 1
+
+    @cached_property
+    def value_of(self) -> tuple[Value, ...]:
+        """The value that each lane belongs to."""
+        return tuple(value for value in self.values for _ in value.lanes)
+
+    @cached_property
+    def has_ranges(self) -> bool:
+        """Whether any operand is wider than one unit."""
+        instructions = (each for block in self.blocks for each in block.instructions)
+        return any(len(operand.lanes) > 1 for each in instructions for operand in each.operands)
+
+    @cached_property
+    def predecessors(self) -> tuple[tuple[tuple[int, int], ...], ...]:
+        """For each block, the edges into it, each as a source block and an index into that block's edges."""
+        found: list[list[tuple[int, int]]] = [[] for _ in self.blocks]
+        for source, block in enumerate(self.blocks):
+            for index, edge in enumerate(block.edges):
+                found[edge.target].append((source, index))
+        return tuple(map(tuple, found))
+
+    @cached_property
+    def unusable(self) -> frozenset[Unit]:
+        return self.machine.reserved | self.reserved
+
+    def starts(self, cls: RegisterClass) -> tuple[Unit, ...]:
+        """The starts of the members of `cls` that touch no reserved unit, best first."""
+        if cls not in self._starts:
+            self._starts[cls] = tuple(
+                start for start in cls.starts if self.unusable.isdisjoint(cls.bank.location(start, cls.width))
+            )
+        return self._starts[cls]
+
+    @cached_property
+    def _starts(self) -> dict[RegisterClass, tuple[Unit, ...]]:
+        return {}
+
+    def edge_site(self, source: int, index: int) -> EdgeSite:
+        block = self.blocks[source]
+        edge, last = block.edges[index], block.instructions[-1]
+        if len(self.predecessors[edge.target]) == 1:
+            return EdgeSite.TARGET
+        if len(block.edges) == 1 and not (last.operands or last.clobbers or last.trim or edge.clobbers):
+            return EdgeSite.SOURCE
+        return EdgeSite.NEW_BLOCK if edge.splittable else EdgeSite.NONE
+
+    def spell_lane(self, lane: Lane) -> str:
+        if lane == UNDEFINED:
+            return "_"
+        value = self.value_of[lane]
+        return f"%{value.name}" if len(value.lanes) == 1 else f"%{value.name}[{lane - value.lanes.start}]"
+
+    def spell_instruction(self, block: int, index: int) -> str:
+        """Where an instruction is, for a message."""
+        instruction = self.blocks[block].instructions[index]
+        line = f", line {instruction.line}" if instruction.line else ""
+        return f"`{instruction.opcode}` (block {self.blocks[block].name}, instruction {index}{line})"
+
+    def spell_edge(self, source: int, index: int) -> str:
+        block = self.blocks[source]
+        return f"the edge from {block.name} to {self.blocks[block.edges[index].target].name}"

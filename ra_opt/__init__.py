@@ -1,0 +1,1 @@
+"""An optimal register allocator, and a yardstick for other allocators."""

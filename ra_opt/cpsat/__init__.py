@@ -1,0 +1,1 @@
+"""The CP-SAT models, which find allocations and prove bounds."""

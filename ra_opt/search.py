@@ -1,0 +1,74 @@
+"""The state of one anytime search: the best checked allocation, the best bound, and the time that is left."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ra_ir.allocation import Allocation
+from ra_ir.checker import check
+from ra_ir.cost import Prices, cost
+from ra_ir.errors import Disagreement
+
+
+@dataclass
+class Budget:
+    """How long a search may go on, and how it draws random numbers.
+
+    A deterministic budget never reads the clock. It counts the work that solvers report, in units of about
+    a second, so that every run stops at the same place.
+    """
+
+    seconds: float
+    seed: int = 0
+    deterministic: bool = False
+    started: float = field(default_factory=time.monotonic)
+    work: float = 0.0
+
+    @property
+    def remaining(self) -> float:
+        return self.seconds - (self.work if self.deterministic else time.monotonic() - self.started)
+
+    def charge(self, work: float) -> None:
+        self.work += work
+
+
+@dataclass
+class Search:
+    """Solvers hand in what they find as they find it, so that stopping one at any moment loses nothing."""
+
+    prices: Prices
+    budget: Budget
+    on_progress: Callable[["Search"], None] = lambda _: None
+    allocation: Allocation | None = None
+    cost: int | None = None
+    bound: int = 0
+
+    @property
+    def proved(self) -> bool:
+        return self.cost == self.bound
+
+    @property
+    def finished(self) -> bool:
+        return self.proved or self.budget.remaining <= 0
+
+    def offer(self, allocation: Allocation) -> int:
+        """Keep `allocation`, once checked, if it is the cheapest so far. Return its cost."""
+        amount = cost(self.prices, allocation)
+        if self.cost is None or amount < self.cost:
+            check(self.prices.function, allocation)
+            self.allocation, self.cost = allocation, amount
+            self._report()
+        return amount
+
+    def raise_bound(self, bound: int) -> None:
+        if bound > self.bound:
+            self.bound = bound
+            self._report()
+
+    def _report(self) -> None:
+        if self.cost is not None and self.cost < self.bound:
+            name = self.prices.function.name
+            raise Disagreement(
+                f"{name}: a checked allocation costs {self.cost}, below the bound {self.bound}"
+            )
+        self.on_progress(self)
