@@ -40,7 +40,7 @@ def check(function: Function, allocation: Allocation) -> None:
 
 
 def states(function: Function, allocation: Allocation) -> Iterator[tuple[int, int, State]]:
-    """Each block and instruction index, with the state in which its operands are read. The state is reused."""
+    """Each block and instruction index, with the state, reused, in which its operands are read."""
     for block, entry in entry_states(function, allocation).items():
         state = dict(entry)
         for index in _run_block(function, allocation, block, state):

@@ -57,7 +57,7 @@ def operand_faults(
 
 
 def separations(instruction: Instruction) -> Iterator[tuple[int, int, bool]]:
-    """The pairs of operands that may not overlap, whatever they hold, and whether one start is let through."""
+    """The pairs of operands that may not overlap, and whether they may still have the same start."""
     for (first, one), (second, other) in combinations(enumerate(instruction.operands), 2):
         if one.is_def and other.is_def:
             yield first, second, False

@@ -51,7 +51,7 @@ def solve(
     on_solution: Callable[[list[int]], bool] | None = None,
     **parameters: Any,
 ) -> Answer:
-    """Solve for at most `seconds` of the budget. `on_solution` sees each solution, and returns True to stop."""
+    """Solve for at most `seconds` of the budget. `on_solution` sees each solution; True stops it."""
     seconds = min(seconds, budget.remaining)
     if seconds <= 0:
         return Answer(None, 0, optimal=False, infeasible=False)
