@@ -1,0 +1,1 @@
+"""What tests share: random functions, an interpreter and brute force."""
