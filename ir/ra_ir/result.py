@@ -1,7 +1,9 @@
 """What one allocator made of one function."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from typing import Any
 
 from ra_ir.allocation import Allocation
 from ra_ir.cost import Objective
@@ -46,6 +48,9 @@ class Result:
     checked: bool = False
     z3: str = "off"
     seconds: float = 0.0
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    versions: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """Of ra-opt and its solvers. With `options`, this is what it takes to repeat a run."""
     allocation: Allocation | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -54,3 +59,15 @@ class Result:
         if self.cost is None or self.lower_bound is None:
             return None
         return (self.cost - self.lower_bound) / self.cost if self.cost else 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "allocation"}
+
+    @classmethod
+    def from_json(cls, row: Mapping[str, Any], allocation: Allocation | None = None) -> "Result":
+        words = {
+            "space": row["space"] and Space(row["space"]),
+            "objective": Objective(row["objective"]),
+            "status": Status(row["status"]),
+        }
+        return cls(**{**row, **words}, allocation=allocation)
