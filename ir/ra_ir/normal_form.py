@@ -53,6 +53,20 @@ def parameter_sources(function: Function) -> dict[Lane, list[Lane]]:
     return sources
 
 
+def partly_undefined(function: Function) -> set[Lane]:
+    """The parameters that are undefined on some path. Only they can share a unit with another lane."""
+    receivers: dict[Lane, list[Lane]] = {}
+    for parameter, arguments in parameter_sources(function).items():
+        for lane in arguments:
+            receivers.setdefault(lane, []).append(parameter)
+    found, pending = set(), list(receivers.get(UNDEFINED, ()))
+    while pending:
+        if (lane := pending.pop()) not in found:
+            found.add(lane)
+            pending += receivers.get(lane, ())
+    return found
+
+
 def _equal_parameters(function: Function, sources: dict[Lane, list[Lane]]) -> dict[Lane, Lane]:
     """The lane that stands for each parameter, by Simpson's optimistic value numbering."""
     order = Flow(function).order

@@ -1,0 +1,64 @@
+"""From a colouring of a function's graph to its allocation."""
+
+from ra_ir.allocation import Allocation, BlockAllocation, Edit
+from ra_ir.graph import NOWHERE, Colouring, Gap, Graph
+from ra_ir.sequencer import Sequencer, Transfer
+
+
+def realise(graph: Graph, colouring: Colouring) -> Allocation:
+    """Raises `GaveUp` if some parallel copy needs scratch space that the machine lacks."""
+    assert graph.prices is not None
+    blocks = graph.prices.function.blocks
+    before: list[list[tuple[Edit, ...]]] = [[() for _ in block.instructions] for block in blocks]
+    edges: list[list[tuple[Edit, ...]]] = [[() for _ in block.edges] for block in blocks]
+    for gap, edits in zip(graph.gaps, sequence_gaps(graph, colouring)):
+        (edges if gap.on_edge else before)[gap.block][gap.index] += tuple(edits)
+    placed = []
+    for number, instructions in enumerate(graph.operands):
+        operands = (
+            tuple(graph.nodes[node].location(colouring[node]) for node in each) for each in instructions
+        )
+        placed.append(BlockAllocation(tuple(operands), tuple(before[number]), tuple(edges[number])))
+    return Allocation(tuple(placed))
+
+
+def sequence_gaps(graph: Graph, colouring: Colouring) -> list[list[Edit]]:
+    """The edits of each gap."""
+    assert graph.prices is not None
+    locations = [node.location(start) for node, start in zip(graph.nodes, colouring)]
+    # A use whose lane is undefined names a unit without writing it, and so does not pay for it.
+    written = (
+        unit for node, at in zip(graph.nodes, locations) for lane, unit in zip(node.lanes, at) if lane >= 0
+    )
+    sequencer = Sequencer(graph.prices, written)
+    found = []
+    for gap in graph.gaps:
+        transfers = gap_transfers(graph, gap, colouring)
+        if all(each.source == each.target for each in transfers):
+            found.append([])
+        else:
+            live = {
+                unit
+                for node in gap.live
+                for lane, unit in zip(graph.nodes[node].lanes, locations[node])
+                if lane >= 0
+            }
+            found.append(sequencer.sequence(transfers, live, gap.weight))
+    return found
+
+
+def gap_transfers(graph: Graph, gap: Gap, colouring: Colouring) -> list[Transfer]:
+    transfers = []
+    for number in gap.affinities:
+        affinity = graph.affinities[number]
+        source, target = affinity.source, affinity.target
+        if colouring[target] == NOWHERE:
+            continue
+        start = NOWHERE if source is None else colouring[source]
+        lanes = graph.nodes[target if source is None else source].lanes
+        for step in range(affinity.width):
+            to = graph.shifted(target, colouring[target], affinity.target_offset + step)
+            origin = None if start == NOWHERE else graph.shifted(target, start, affinity.source_offset + step)
+            lane = lanes[affinity.source_offset + step]
+            transfers.append(Transfer(to, origin, graph.constants.get(lane, lane), number))
+    return transfers
