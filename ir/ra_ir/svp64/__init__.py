@@ -1,0 +1,1 @@
+"""Big-integer kernels on Libre-SOC's SVP64: a builder, generators, assembly output and a simulator."""

@@ -1,0 +1,60 @@
+"""What each arithmetic instruction does to one element.
+
+A step takes RA, RB and a *link*, and gives RT and the link for the next element. The link is the carry bit
+or, for a multiply, divide or shift, the register that is both RC and RS.
+"""
+
+from collections.abc import Callable
+
+BITS = 64
+BYTES = BITS // 8
+ONES = (1 << BITS) - 1
+
+Step = Callable[[int, int, int], tuple[int, int]]
+
+
+def adde(a: int, b: int, carry: int) -> tuple[int, int]:
+    total = a + b + carry
+    return total & ONES, total >> BITS
+
+
+def subfe(a: int, b: int, carry: int) -> tuple[int, int]:
+    return adde(a ^ ONES, b, carry)
+
+
+def maddedu(a: int, b: int, c: int) -> tuple[int, int]:
+    total = a * b + c
+    return total & ONES, total >> BITS
+
+
+def divmod2du(a: int, b: int, c: int) -> tuple[int, int]:
+    return divmod(c << BITS | a, b) if c < b else (ONES, 0)
+
+
+def dsld(a: int, b: int, c: int) -> tuple[int, int]:
+    count = b % BITS
+    return (a << count & ONES) | (c & ((1 << count) - 1)), a >> (BITS - count)
+
+
+def dsrd(a: int, b: int, c: int) -> tuple[int, int]:
+    count = b % BITS
+    return a >> count | (c & ~(ONES >> count)), a << (BITS - count) & ONES
+
+
+def sradi(a: int, count: int, _: int) -> tuple[int, int]:
+    """The carry says whether a negative word lost any ones."""
+    signed = a - (a >> (BITS - 1) << BITS)
+    return signed >> count & ONES, int(signed < 0 and a % (1 << count) != 0)
+
+
+def addi(a: int, immediate: int, carry: int) -> tuple[int, int]:
+    return (a + immediate) & ONES, carry
+
+
+def to_words(number: int, count: int) -> list[int]:
+    """The low words of a number, least significant first."""
+    return [number >> (BITS * index) & ONES for index in range(count)]
+
+
+def from_words(words: list[int]) -> int:
+    return sum(word << (BITS * index) for index, word in enumerate(words))

@@ -1,0 +1,53 @@
+"""Running a kernel before allocation, with a word for each lane and no registers to get in each other's way."""
+
+from collections.abc import Sequence
+
+from ra_ir.function import UNDEFINED, Function, Instruction, Lane
+from ra_ir.svp64 import isa
+from ra_ir.svp64.elements import BYTES, ONES
+from ra_ir.svp64.signature import State, signature
+
+
+def evaluate(function: Function, arguments: Sequence[int]) -> list[int]:
+    state = State(signature(function), arguments)
+    first, *body, last = function.blocks[0].instructions
+    words: dict[Lane, int] = {
+        value.lanes[0]: int(value.remat.attributes[0], 0) & ONES for value in function.values if value.remat
+    }
+    for operand in first.operands:
+        in_registers = operand.cls.bank.name == isa.REGISTERS
+        words.update(zip(operand.lanes, state.registers[operand.cls.starts[0] :] if in_registers else [0]))
+    for instruction in body:
+        words[UNDEFINED] = 0
+        uses = [[words[lane] for lane in each.lanes] for each in instruction.operands if not each.is_def]
+        for operand, result in zip(instruction.operands, _results(instruction, uses, state.memory)):
+            words.update(zip(operand.lanes, result))
+    words[UNDEFINED] = 0
+    for operand in last.operands:
+        if operand.cls.bank.name == isa.REGISTERS:
+            for register, lane in enumerate(operand.lanes, operand.cls.starts[0]):
+                state.registers[register] = words[lane]
+    return state.outputs()
+
+
+def _results(instruction: Instruction, uses: list[list[int]], memory: dict[int, int]) -> list[list[int]]:
+    """The words of each def."""
+    operation, length = isa.OPERATIONS[instruction.opcode], isa.length_of(instruction)
+    immediate = isa.immediate_of(instruction) or 0
+    read = dict(zip(operation.uses, uses))
+    if operation.step:
+        a, b = (each * (length // len(each)) for each in (read[isa.RA], read.get(isa.RB, [immediate])))
+        (link,) = read.get(isa.RC) or read.get(isa.CA, [0])
+        result = [0] * length
+        for element in range(length)[:: -1 if operation.backwards else 1]:
+            result[element], link = operation.step(a[element], b[element], link)
+        return [result, [link]][: len(operation.defs)]
+    if isa.TOKEN in read:
+        start = read[isa.RA][0] + immediate
+        addresses = range(start, start + length * BYTES, BYTES)
+        if instruction.opcode == "ld":
+            return [[memory[address] for address in addresses]]
+        memory.update(zip(addresses, read[isa.DATA]))
+        return [[0]]
+    # What is left moves words to or from the stack, or gives the carry a value.
+    return uses or [[int(instruction.opcode == "set_carry")]]
