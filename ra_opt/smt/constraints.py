@@ -1,0 +1,164 @@
+"""What the machine and the instructions ask of locations, as claims for z3.
+
+The machine becomes a few functions over unit numbers: the bank of a unit, the unit after it, whether it may
+be used, and one predicate for each class. Each operand and edit then makes claims about its units.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+from ra_ir.allocation import Allocation, Edit
+from ra_ir.function import EdgeSite, Function, Instruction
+from ra_ir.machine import STACK, EditKind, Location, RegisterClass
+from ra_opt.smt.script import Proof, all_of, any_of, one_of
+
+Claims = Iterator[tuple[str, str]]
+"""Formulas, each with what is wrong if it is false."""
+
+
+def has_shape(function: Function, allocation: Allocation) -> bool:
+    """Whether there is a unit for each lane of each operand, and a list of edits for each place."""
+    wanted = [
+        (
+            [[len(op.lanes) for op in each.operands] for each in block.instructions],
+            len(block.instructions),
+            len(block.edges),
+        )
+        for block in function.blocks
+    ]
+    return wanted == [
+        ([list(map(len, each)) for each in block.operands], len(block.before), len(block.edges))
+        for block in allocation.blocks
+    ]
+
+
+class Constraints(Proof):
+    def __init__(self, function: Function, allocation: Allocation) -> None:
+        super().__init__()
+        self.function = function
+        self.class_names: dict[RegisterClass, str] = {}
+        self.define_machine()
+        for number, (block, placed) in enumerate(zip(function.blocks, allocation.blocks)):
+            for index, instruction in enumerate(block.instructions):
+                where = partial(function.spell_instruction, number, index)
+                self.add(where, self.edits(placed.before[index], allowed=(number, index) != (0, 0)))
+                self.add(where, self.operands(instruction, placed.operands[index]))
+                self.add(where, overlaps(instruction, placed.operands[index]))
+            for index, edits in enumerate(placed.edges):
+                allowed = function.edge_site(number, index) is not EdgeSite.NONE
+                self.add(partial(function.spell_edge, number, index), self.edits(edits, allowed))
+
+    def add(self, where: Callable[[], str], claims: Claims) -> None:
+        for formula, fault in claims:
+            self.claim(formula, partial(_at, where, fault))
+
+    def define_machine(self) -> None:
+        machine = self.function.machine
+        bank, following = "(- 1)", "(+ u 1)"
+        for number, each in enumerate(machine.banks):
+            first, last = each.units[0], each.units[-1]
+            bank = f"(ite (<= {first} u {last}) {number} {bank})"
+            following = f"(ite (= u {last}) {first if each.wraps else '(- 1)'} {following})"
+        in_frame = "true" if machine.stack_slots is None else f"(< u {STACK + machine.stack_slots})"
+        self.lines += (
+            f"(define-fun bank ((u Int)) Int {bank})",
+            f"(define-fun following ((u Int)) Int {following})",
+            f"(define-fun slot ((u Int)) Bool (>= u {STACK}))",
+            f"(define-fun reserved ((u Int)) Bool {one_of('u', self.function.unusable)})",
+            "(define-fun register ((u Int)) Bool (and (>= (bank u) 0) (not (reserved u))))",
+            f"(define-fun usable ((u Int)) Bool (ite (slot u) {in_frame} (register u)))",
+        )
+
+    def member(self, cls: RegisterClass, start: int) -> str:
+        if cls not in self.class_names:
+            name = self.class_names[cls] = f"class{len(self.class_names)}"
+            self.lines.append(f"(define-fun {name} ((u Int)) Bool {one_of('u', cls.starts)})")
+        return f"({self.class_names[cls]} {start})"
+
+    def operands(self, instruction: Instruction, locations: tuple[Location, ...]) -> Claims:
+        for operand, location in zip(instruction.operands, locations):
+            start = location[0]
+            yield from run(location)
+            if operand.stack_price is None:
+                yield self.member(operand.cls, start), "an operand is outside its class"
+            else:
+                yield (
+                    f"(or (slot {start}) {self.member(operand.cls, start)})",
+                    "an operand is outside its class",
+                )
+            if operand.tied is not None:
+                yield f"(= {start} {locations[operand.tied][0]})", "tied operands differ"
+            if operand.late:
+                yield disjoint(location, tuple(instruction.clobbers)), "a late use is clobbered"
+                if instruction.trim and instruction.trim.bits < operand.cls.bits:
+                    yield disjoint(location, tuple(instruction.trim.units)), "a late use is trimmed"
+        if instruction.stack_sets:
+            forms = (
+                all_of(
+                    f"(= (slot {at[0]}) {str(index in form).lower()})" for index, at in enumerate(locations)
+                )
+                for form in (frozenset(), *instruction.stack_sets)
+            )
+            yield any_of(forms), "it has no form with these operands on the stack"
+
+    def edits(self, edits: tuple[Edit, ...], allowed: bool) -> Claims:
+        for edit in edits:
+            if not allowed:
+                yield "false", "no edit can go here"
+            yield from run(edit.target)
+            yield from run(edit.source)
+            if edit.constant is None:
+                yield self.move_exists(edit), "the machine has no such move"
+            else:
+                yield self.can_materialise(edit, edit.constant), "no such constant can be made there"
+
+    def move_exists(self, edit: Edit) -> str:
+        forms = []
+        for number, bank in enumerate(self.function.machine.banks):
+            for move in bank.moves:
+                if move.width == len(edit.source) == len(edit.target):
+                    source, target = (
+                        f"(= (bank {start}) {number}) (= (mod (- {start} {bank.units[0]}) {move.width}) 0)"
+                        for start in (edit.source[0], edit.target[0])
+                    )
+                    source = f"(slot {edit.source[0]})" if move.kind is EditKind.RELOAD else source
+                    target = f"(slot {edit.target[0]})" if move.kind is EditKind.SPILL else target
+                    forms.append(all_of((source, target)))
+        return any_of(forms)
+
+    def can_materialise(self, edit: Edit, constant: int) -> str:
+        lanes = self.function.value_of
+        remat = lanes[constant].remat if 0 <= constant < len(lanes) else None
+        if remat is None or edit.source or len(edit.target) != 1:
+            return "false"
+        return self.member(remat.cls, edit.target[0])
+
+
+def run(location: Location) -> Claims:
+    """The units are usable, and each follows the one before."""
+    for unit in location:
+        yield f"(usable {unit})", "a unit is reserved, or does not exist"
+    for unit, following in pairwise(location):
+        yield f"(= (following {unit}) {following})", "a location is no run of units"
+
+
+def overlaps(instruction: Instruction, locations: tuple[Location, ...]) -> Claims:
+    fault = "two operands overlap that must not"
+    for index, written in enumerate(instruction.operands):
+        if written.is_def:
+            for other, operand in enumerate(instruction.operands):
+                if other not in (index, written.tied) and (operand.is_def or operand.late or written.early):
+                    yield disjoint(locations[index], locations[other]), fault
+    for apart in instruction.apart:
+        first, second = locations[apart.first], locations[apart.second]
+        same_start = f"(= {first[0]} {second[0]})" if apart.or_same_start else "false"
+        yield f"(or {same_start} {disjoint(first, second)})", fault
+
+
+def disjoint(first: Location, second: Location) -> str:
+    return f"(distinct {' '.join(map(str, first + second))})" if second else "true"
+
+
+def _at(where: Callable[[], str], fault: str) -> str:
+    return f"{where()}: {fault}"

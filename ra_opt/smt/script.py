@@ -1,0 +1,72 @@
+"""Formulas as SMT-LIB text, which z3 parses many times faster than its Python operators build them."""
+
+import signal
+import time
+from collections.abc import Callable, Iterable
+
+import z3
+
+
+class OutOfTime(Exception):
+    """z3 gave no answer before the deadline."""
+
+
+def all_of(formulas: Iterable[str]) -> str:
+    return f"(and true {' '.join(formulas)})"
+
+
+def any_of(formulas: Iterable[str]) -> str:
+    return f"(or false {' '.join(formulas)})"
+
+
+def one_of(term: str, numbers: Iterable[int]) -> str:
+    return any_of(f"(= {term} {number})" for number in numbers)
+
+
+def require_time(deadline: float) -> float:
+    """The seconds that are left, if any are."""
+    left = deadline - time.monotonic()
+    if left <= 0:
+        raise OutOfTime
+    return left
+
+
+def solve(solver: z3.Solver, deadline: float) -> z3.ModelRef | None:
+    """A model, or None if there is none."""
+    solver.set(timeout=int(min(require_time(deadline), 1e6) * 1000) + 1)
+    # z3 takes over Ctrl-C while it runs. A worker that ignores the signal must go on ignoring it.
+    solver.set(ctrl_c=signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+    answer = solver.check()
+    if answer == z3.unknown:
+        raise KeyboardInterrupt if "keyboard" in solver.reason_unknown() else OutOfTime
+    return solver.model() if answer == z3.sat else None
+
+
+class Proof:
+    """Claims to be proved from declarations and assumptions."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.claims: dict[str, Callable[[], str]] = {}
+
+    def assume(self, formula: str) -> None:
+        self.lines.append(f"(assert {formula})")
+
+    def claim(self, formula: str, fault: Callable[[], str]) -> None:
+        """`fault` words what is wrong if `formula` does not follow."""
+        self.claims.setdefault(formula, fault)
+
+    def refute(self, deadline: float) -> str | None:
+        """The fault of a claim that can be false, or None if all are proved."""
+        if not self.claims:
+            return None
+        solver = z3.SimpleSolver()
+        solver.from_string("\n".join((*self.lines, f"(assert (not {all_of(self.claims)}))")))
+        model = solve(solver, deadline)
+        if model is None:
+            return None
+        claims = solver.assertions()[-1].arg(0).children()[1:]
+        pairs = zip(claims, self.claims.values(), strict=True)
+        return next(
+            fault() for claim, fault in pairs if z3.is_false(model.eval(claim, model_completion=True))
+        )
