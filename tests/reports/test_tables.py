@@ -1,0 +1,136 @@
+import csv
+import io
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from ra_ir.cost import Objective
+from ra_ir.result import Result, Space, Status
+from ra_reports.render import Style, percent
+from ra_reports.standings import Comparison
+from ra_reports.tables import format_comparison, format_results, summary, worst
+
+GRAPH, SPLIT = Space.GRAPH, Space.SPLIT
+NAMES = ["<script>", "=1+1", "a|b", "1e3", "__init__", "a\\|b", "[x](y)", "*p", "007", "$a$&amp;"]
+
+
+def row(function, allocator, space, cost, bound=None, **rest):
+    status = Status.OPTIMAL if cost == bound else Status.FEASIBLE
+    fields = {"instructions": 9, "objective": Objective.SPEED, "status": status, "checked": cost is not None}
+    return Result(
+        function=function, allocator=allocator, space=space, cost=cost, lower_bound=bound, **fields | rest
+    )
+
+
+RESULTS = [
+    row("small", "mine", SPLIT, 2),
+    row("small", "optimal", SPLIT, 1, 1),
+    row("large", "mine", SPLIT, 98),
+    row("large", "optimal", SPLIT, 98, 98),
+    row("open", "mine", SPLIT, 50),
+    row("open", "optimal", SPLIT, 40, 10),
+]
+
+
+def test_totals_are_summed_before_dividing_and_unproved_functions_count_apart():
+    proved, unproved, exceptions = summary(Comparison(RESULTS))
+    assert proved.rows[0] == ["mine", "split", "2", "1 (50.0%)", "100", "99", "1.0%"]
+    assert unproved.rows[0] == ["mine", "split", "1", "50", "40", "10", "20.0%", "80.0%"]
+    assert not exceptions.rows
+
+
+def test_a_graph_allocation_is_measured_in_both_spaces_and_a_split_one_only_in_split():
+    results = [
+        row("f", "irc", GRAPH, 10),
+        row("f", "scan", SPLIT, 6),
+        row("f", "optimal", GRAPH, 8, 8),
+        row("f", "optimal", SPLIT, 5, 5),
+    ]
+    assert [(each[0], each[1], each[-1]) for each in summary(Comparison(results))[0].rows] == [
+        ("irc", "graph", "20.0%"),
+        ("optimal (graph)", "graph", "0.0%"),
+        ("irc", "split", "50.0%"),
+        ("scan", "split", "16.7%"),
+        ("optimal (graph)", "split", "37.5%"),
+        ("optimal (split)", "split", "0.0%"),
+    ]
+
+
+def test_a_bound_holds_only_for_its_own_file_and_objective():
+    results = [
+        row("f", "optimal", SPLIT, 5, 5, file="a"),
+        row("f", "mine", SPLIT, 1, file="b"),
+        row("f", "mine", SPLIT, 1, file="a", objective=Objective.SIZE),
+    ]
+    assert [label for (label, _), each in Comparison(results).standings.items() if each] == [
+        "optimal (speed)"
+    ]
+    assert "f (a)" in format_comparison(results)
+
+
+def test_fallbacks_and_rows_without_an_allocation_are_counted():
+    results = [
+        row("f", "llvm-greedy", None, None, status=Status.UNSUPPORTED, reason="folds a load"),
+        row("f", "optimal", GRAPH, 7, 0, reason="the solver crashed"),
+        row("f", "scan", SPLIT, 9),
+        row("g", "optimal", GRAPH, None, status=Status.INFEASIBLE, reason="too many operands"),
+    ]
+    table = summary(Comparison(results))[2]
+    assert table.headers[2:] == ("fallback", "inexpressible", "infeasible", "no bound")
+    assert table.rows == [
+        ["llvm-greedy", "1", "0", "1", "0", "0"],
+        ["optimal", "2", "1", "0", "1", "0"],
+        ["scan", "1", "0", "0", "0", "1"],
+    ]
+    for text in format_comparison(results), format_results(results):
+        assert "the solver crashed" in text
+        assert re.search(r"^f .*fallback", text, re.MULTILINE)
+
+
+def test_worst_functions_come_in_order_of_known_loss():
+    rows = worst(Comparison(RESULTS)).rows
+    assert [(each[0], each[1], each[-1]) for each in rows] == [
+        ("mine", "open", "up to 80.0%"),
+        ("mine", "small", "50.0%"),
+        ("optimal", "open", "up to 75.0%"),
+    ]
+
+
+def test_the_summary_comes_first_and_each_function_has_one_line():
+    text = format_comparison(RESULTS)
+    assert text.startswith("Functions with a proved optimum")
+    assert re.search(r"^small +9 +2 \(50.0%\) +1 \(optimal\)$", text, re.MULTILINE)
+
+
+def test_a_near_miss_is_not_rounded_away():
+    assert [percent(each) for each in (0, 1e-6, 0.99999, 1)] == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_names_stay_text_in_a_terminal_and_in_markdown(name):
+    results = [row(name, "optimal", SPLIT, 1, 1)]
+    assert f"\n{name} " in format_comparison(results)
+    tokens = MarkdownIt().enable("table").parse(format_comparison(results, Style.MARKDOWN))
+    cells = [[(part.type, part.content) for part in each.children] for each in tokens if each.children]
+    assert [("text", name)] in cells
+
+
+def test_names_stay_text_in_latex():
+    text = format_results([row(name, "irc", GRAPH, 1) for name in NAMES], Style.LATEX)
+    for spelt in r"\textless{}script\textgreater{}", r"a\textbar{}b", "1e3", r"\_\_init\_\_", "{[}x](y)":
+        assert f"\n {spelt} " in text
+
+
+def test_names_stay_text_in_csv_and_numbers_stay_numbers():
+    text = format_comparison([row(name, "irc", GRAPH, 1234.5) for name in NAMES[:4]], Style.CSV)
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert [each["function"] for each in rows] == ["<script>", "'=1+1", "a|b", "'1e3"]
+    assert rows[0]["cost"] == "1234.5"
+
+
+@pytest.mark.parametrize("style", Style)
+def test_control_characters_are_spelt_out(style):
+    text = format_results([row("a\x1b[2J\nb", "irc", GRAPH, 1)], style)
+    assert "\x1b" not in text
+    assert "x1b" in text
