@@ -1,0 +1,83 @@
+"""The allocation that a draft states. Whether it is legal is for the checker to say."""
+
+from collections.abc import Collection
+
+from ra_ir.allocation import Allocation, BlockAllocation, Edit
+from ra_ir.errors import InputError
+from ra_ir.formats import draft
+from ra_ir.formats.names import Names, checked_bits
+from ra_ir.formats.ssa import Position
+from ra_ir.formats.stored import located
+from ra_ir.function import Function, Operand
+from ra_ir.machine import WHOLE, Location
+
+
+def assemble_allocation(
+    stated: draft.Function, function: Function, copies: Collection[Position], names: Names
+) -> Allocation:
+    """`function` is what became of `stated`, which lost its `copies` on the way. They turn into edits."""
+    constants = {value.name: value.lanes[0] for value in function.values if value.remat}
+
+    def edit(each: draft.Edit) -> Edit:
+        with located(line=each.line):
+            target = names.location(each.target)
+            bits = WHOLE if each.bits is None else checked_bits(each.bits)
+            if each.source is not None and each.constant is None:
+                return Edit(target, names.location(each.source), bits=bits)
+            if each.source is not None or each.constant is None:
+                raise InputError("an edit has either a source or a constant")
+            if each.constant not in constants:
+                raise InputError(f"%{each.constant} is no constant, and cannot be rematerialised")
+            return Edit(target, constant=constants[each.constant], bits=bits)
+
+    blocks = []
+    for number, block in enumerate(stated.blocks):
+        kept = iter(function.blocks[number].instructions)
+        operands, before = [], []
+        edits: list[Edit] = []
+        for index, instruction in enumerate(block.instructions):
+            edits += map(edit, instruction.before)
+            with located(line=instruction.line):
+                if (number, index) in copies:
+                    edits += _moves(names, instruction)
+                    continue
+                pairs = enumerate(zip(instruction.operands, next(kept).operands))
+                operands.append(tuple(_location(names, instruction, at, *pair) for at, pair in pairs))
+            before.append(tuple(edits))
+            edits = []
+        on_edges = tuple(tuple(map(edit, edge.edits)) for edge in block.edges)
+        blocks.append(BlockAllocation(tuple(operands), tuple(before), on_edges))
+    return Allocation(tuple(blocks))
+
+
+def _location(
+    names: Names, instruction: draft.Instruction, index: int, stated: draft.Operand, operand: Operand
+) -> Location:
+    if stated.at is not None:
+        return names.location(stated.at)
+    if len(operand.cls.starts) == 1 and operand.stack_price is None:
+        return operand.cls.bank.location(operand.cls.starts[0], operand.cls.width)
+    raise InputError(
+        f"the function is allocated, but operand {index} of `{instruction.opcode}` has no location"
+    )
+
+
+def _moves(names: Names, copy: draft.Instruction) -> list[Edit]:
+    """What a copy with locations does: nothing, one move, or else a move for each unit."""
+    ends = [operand.at for operand in copy.operands if operand.at is not None]
+    if len(ends) == 1:
+        raise InputError("a copy needs a location at both ends, or at neither")
+    if not ends:
+        return []
+    target, source = map(names.location, ends)
+    if target == source:
+        return []
+    whole = Edit(target, source)
+    bank = names.machine.bank_of.get(whole.register[0])
+    if bank is None or len(target) != len(source):
+        return [whole]
+    starts = (end[0] - bank.units.start for end in (target, source) if end[0] in bank.units)
+    if bank.move(whole.kind, len(target)) and not any(start % len(target) for start in starts):
+        return [whole]
+    moves = [Edit((to,), (of,)) for to, of in zip(target, source)]
+    return moves[::-1] if target[0] in source else moves

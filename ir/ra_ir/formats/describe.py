@@ -1,0 +1,253 @@
+"""From a function, and perhaps its allocation, to a draft from which `assemble` makes the same again."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import count
+
+from ra_ir.allocation import Edit
+from ra_ir.errors import InputError
+from ra_ir.formats import draft, frequencies
+from ra_ir.formats.machine_draft import describe_class
+from ra_ir.formats.names import Names, with_bits
+from ra_ir.formats.stored import Stored
+from ra_ir.function import ONCE, UNDEFINED, Instruction, Lane, Operand, Value
+from ra_ir.machine import WHOLE, Location, RegisterClass, Unit
+
+
+def describe(stored: Stored, terse: bool) -> draft.Function:
+    """With `terse`, for people, what a reader can infer is left out. Programs are spared the inference."""
+    return _Describer(stored, terse).run()
+
+
+class _Describer:
+    def __init__(self, stored: Stored, terse: bool) -> None:
+        self.function, self.allocation, self.terse = stored.function, stored.allocation, terse
+        function = stored.function
+        self.names = Names(function.machine)
+        self.usual = self.names.default_class(function.machine.banks[0], 1)
+        self.block_names = _distinct([block.name for block in function.blocks])
+        value_names = _distinct([value.name for value in function.values])
+        self.name_of = [name for name, value in zip(value_names, function.values) for _ in value.lanes]
+        self.runs = [block.frequency for block in function.blocks]
+        self.added_classes: list[draft.Class] = []
+        self.labels: dict[RegisterClass, str] = {}
+        self.unit_lists: dict[frozenset[Unit], list[str]] = {}
+        self.classes: dict[str, RegisterClass] = {}
+        """Each value's class, as a reader will take it to be."""
+        self.undeclared: dict[str, None] = {}
+        """The values whose defs say all about them, in the order of those defs."""
+
+    def run(self) -> draft.Function:
+        function = self.function
+        self.choose_classes()
+        values = [self.declaration(value) for value in function.values[: self.count_declared()]]
+        blocks = [self.block(number) for number in range(len(function.blocks))]
+        size = sum(len(block.instructions) for block in blocks) - 1
+        return draft.Function(
+            function.name,
+            self.allocation is not None,
+            self.added_classes,
+            self.units(function.reserved),
+            None if function.size == size else function.size,
+            values,
+            blocks,
+        )
+
+    def choose_classes(self) -> None:
+        names, value_of = self.names, self.function.value_of
+
+        def offer(value: Value, cls: RegisterClass) -> None:
+            if (cls.width, cls.bits) == (len(value.lanes), value.bits):
+                self.classes[self.name_of[value.lanes.start]] = cls
+                self.undeclared[self.name_of[value.lanes.start]] = None
+
+        for block in self.function.blocks:
+            for run in self.runs_of(block.parameters):
+                if len(run) == len((value := value_of[run[0]]).lanes):
+                    offer(value, self.plain_class(value))
+            for operand in (one for each in block.instructions for one in each.operands if one.is_def):
+                for run in self.runs_of(operand.lanes):
+                    if run[0] != UNDEFINED and len(run) == len((value := value_of[run[0]]).lanes):
+                        spread = len(run) < len(operand.lanes)
+                        offer(
+                            value,
+                            names.default_class(value.bank, 1) if spread else names.value_class(operand.cls),
+                        )
+        for value in self.function.values:
+            cls = with_bits(names.value_class(value.remat.cls), value.bits) if value.remat else None
+            self.classes.setdefault(self.name_of[value.lanes.start], cls or self.plain_class(value))
+
+    def plain_class(self, value: Value) -> RegisterClass:
+        return with_bits(self.names.default_class(value.bank, len(value.lanes)), value.bits)
+
+    def count_declared(self) -> int:
+        """How many values must be declared first, for the rest to follow in the order of their defs."""
+        values, position = self.function.values, {name: index for index, name in enumerate(self.undeclared)}
+        declared, following = len(values), len(position)
+        while self.terse and declared:
+            here = position.get(self.name_of[values[declared - 1].lanes.start], following)
+            if here >= following:
+                break
+            declared, following = declared - 1, here
+        return declared
+
+    def declaration(self, value: Value) -> draft.Value:
+        name = self.name_of[value.lanes.start]
+        if self.terse and name in self.undeclared:
+            return draft.Value(name)
+        cls = value.remat.cls if value.remat else self.classes[name]
+        label, bits = (self.label(cls), None) if value.remat else self.spell_class(cls)
+        stated = draft.Value(name, label, bits if cls.bits == value.bits else value.bits)
+        if remat := value.remat:
+            stated.remat = draft.Remat(
+                remat.opcode, list(remat.attributes), remat.price, self.units(remat.clobbers)
+            )
+        return stated
+
+    def block(self, number: int) -> draft.Block:
+        block = self.function.blocks[number]
+        stated = draft.Block(self.block_names[number])
+        if not (self.terse and number == 0 and block.frequency == ONCE):
+            stated.frequency = block.frequency / ONCE
+        for part in self.parts(block.parameters):
+            stated.parameters.append(parameter := draft.Operand([part]))
+            if self.terse and isinstance(part, str) and self.classes[part] != self.usual:
+                parameter.cls, parameter.bits = self.spell_class(self.classes[part])
+        stated.instructions = [self.instruction(each) for each in block.instructions]
+        stated.edges = [self.edge(number, index) for index in range(len(block.edges))]
+        if self.allocation is not None:
+            placed = self.allocation.blocks[number]
+            for instruction, locations, edits in zip(stated.instructions, placed.operands, placed.before):
+                instruction.before = self.edits(edits)
+                for operand, location in zip(instruction.operands, locations):
+                    operand.at = self.spell(location)
+            for edge, edits in zip(stated.edges, placed.edges):
+                edge.edits = self.edits(edits)
+        return stated
+
+    def instruction(self, instruction: Instruction) -> draft.Instruction:
+        operands = [self.operand(each) for each in instruction.operands]
+        wholes = [each.whole for each in operands]
+
+        def refer(index: int) -> draft.Reference:
+            name = wholes[index]
+            return name if self.terse and name is not None and wholes.count(name) == 1 else index
+
+        for stated, operand in zip(operands, instruction.operands):
+            stated.tied = None if operand.tied is None else refer(operand.tied)
+        trim = instruction.trim
+        return draft.Instruction(
+            instruction.opcode,
+            operands,
+            list(instruction.attributes),
+            self.units(instruction.clobbers),
+            trim and draft.Trim(self.units(trim.units), trim.bits),
+            [
+                draft.Apart(refer(each.first), refer(each.second), each.or_same_start)
+                for each in instruction.apart
+            ],
+            [[refer(index) for index in sorted(each)] for each in instruction.stack_sets],
+            opaque=instruction.opcode.lower() == draft.COPY,
+        )
+
+    def operand(self, operand: Operand) -> draft.Operand:
+        stated = draft.Operand(
+            self.parts(operand.lanes), operand.is_def, early=operand.early, late=operand.late
+        )
+        stated.stack_price = operand.stack_price
+        implied = None if stated.whole is None else self.classes[stated.whole]
+        if not self.terse or operand.cls != implied or (operand.is_def and implied != self.usual):
+            stated.cls, stated.bits = self.spell_class(operand.cls)
+        return stated
+
+    def edge(self, source: int, index: int) -> draft.Edge:
+        edge = self.function.blocks[source].edges[index]
+        stated = draft.Edge(self.block_names[edge.target], splittable=edge.splittable)
+        stated.clobbers = self.units(edge.clobbers)
+        start = 0
+        for run in self.runs_of(self.function.blocks[edge.target].parameters):
+            stated.arguments.append(self.parts(edge.arguments[start : start + len(run)]))
+            start += len(run)
+        if not self.terse or edge.frequency != frequencies.evident(self.function, self.runs, source, index):
+            stated.frequency = edge.frequency / ONCE
+        return stated
+
+    def edits(self, edits: Iterable[Edit]) -> list[draft.Edit]:
+        return [
+            draft.Edit(
+                self.spell(edit.target),
+                self.spell(edit.source) if edit.source else None,
+                None if edit.constant is None else self.name_of[edit.constant],
+                None if edit.bits == WHOLE else edit.bits,
+            )
+            for edit in edits
+        ]
+
+    def runs_of(self, lanes: Iterable[Lane]) -> list[list[Lane]]:
+        """`lanes`, cut wherever one is not the next lane of the same value."""
+        runs: list[list[Lane]] = []
+        for lane in lanes:
+            if (
+                runs
+                and lane > 0
+                and runs[-1][-1] == lane - 1
+                and self.name_of[lane - 1] == self.name_of[lane]
+            ):
+                runs[-1].append(lane)
+            else:
+                runs.append([lane])
+        return runs
+
+    def parts(self, lanes: Iterable[Lane]) -> list[draft.Part]:
+        return [None if run[0] == UNDEFINED else self.part(run) for run in self.runs_of(lanes)]
+
+    def part(self, run: list[Lane]) -> draft.Part:
+        name, lanes = self.name_of[run[0]], self.function.value_of[run[0]].lanes
+        return (
+            name if len(run) == len(lanes) else draft.Lanes(name, run[0] - lanes.start, run[-1] - lanes.start)
+        )
+
+    def spell(self, location: Location) -> str:
+        return self.function.machine.spell(location)
+
+    def units(self, units: frozenset[Unit]) -> list[str]:
+        if units not in self.unit_lists:
+            self.unit_lists[units] = self.names.spell_list(sorted(units))
+        return self.unit_lists[units]
+
+    def spell_class(self, cls: RegisterClass) -> tuple[str, int | None]:
+        """A name for `cls`, with its bits if they are all that sets it apart from the class of that name."""
+        named = None if cls in self.labels else self.lookup(cls.name)
+        if named is not None and named.bits != cls.bits and with_bits(named, cls.bits) == cls:
+            return cls.name, cls.bits
+        return self.label(cls), None
+
+    def label(self, cls: RegisterClass) -> str:
+        """A name that means exactly `cls`. Where the machine has none, the function declares one."""
+        if cls not in self.labels:
+            label, numbers = cls.name, count(2)
+            while (named := self.lookup(label)) not in (None, cls):
+                label = f"{cls.name.replace('..', '-')}.{next(numbers)}"
+            if named is None:
+                self.added_classes.append(describe_class(self.names, cls, label))
+                self.names.add_class(label, cls)
+            self.labels[cls] = label
+        return self.labels[cls]
+
+    def lookup(self, name: str) -> RegisterClass | None:
+        with suppress(InputError):
+            return self.names.cls(name)
+        return None
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """`names`, with a number after each that repeats an earlier one."""
+    taken, seen, numbers, result = set(names), set(), count(2), []
+    for name in names:
+        label = name
+        while name in seen and label in taken:
+            label = f"{name}.{next(numbers)}"
+        seen.add(name)
+        taken.add(label)
+        result.append(label)
+    return result

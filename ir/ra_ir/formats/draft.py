@@ -1,0 +1,186 @@
+"""Machines and functions as people state them: by name, with defaults left out, and perhaps not in SSA form.
+
+These structures are also the schema of the JSON form, so their fields are part of the stored format.
+A *register list* is a list of items that `ra_ir.formats.names.Names.members` understands.
+"""
+
+from msgspec import Struct, field
+
+ARGUMENTS = "arguments"
+"""The usual opcode of a function's first instruction."""
+ENTRY = "entry"
+"""The name of a first block that has no label."""
+COPY = "copy"
+
+
+class Node(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Statement(Node, kw_only=True):
+    line: int | None = None
+
+
+class Move(Node):
+    kind: str
+    price: int
+    width: int = 1
+
+
+class Bank(Statement):
+    name: str
+    registers: list[str]
+    moves: list[Move] | None = None
+    wraps: bool = False
+    unbounded: bool = False
+
+
+class Alias(Statement):
+    name: str
+    location: str
+
+
+class Class(Statement):
+    name: str
+    members: list[str]
+    width: int | None = None
+    bits: int | None = None
+    bank: str | None = None
+    """Needed only where there is no member to tell it."""
+    shown_as: str | None = None
+    """Its name in messages, where another class has taken that one."""
+
+
+class Machine(Statement):
+    name: str
+    banks: list[Bank] = []
+    aliases: list[Alias] = []
+    classes: list[Class] = []
+    reserved: list[str] = []
+    callee_saved: list[str] = []
+    stack_slots: int | None = None
+    remat_price: int = 1
+    jump_price: int = 1
+
+
+class Lanes(Node, frozen=True):
+    """Lanes `first` to `last` of a value, both included."""
+
+    value: str
+    first: int
+    last: int
+
+
+Part = str | Lanes | None
+"""A whole value, some of its lanes, or something that does not matter."""
+Reference = int | str
+"""An operand of the same instruction: its index, or the value that it names."""
+
+
+class Operand(Node):
+    parts: list[Part]
+    is_def: bool = field(default=False, name="def")
+    cls: str | None = field(default=None, name="class")
+    bits: int | None = None
+    early: bool = False
+    late: bool = False
+    tied: Reference | None = None
+    stack_price: int | None = None
+    at: str | None = None
+
+    @property
+    def whole(self) -> str | None:
+        return whole_value(self.parts)
+
+
+def whole_value(parts: list[Part]) -> str | None:
+    """The value that `parts` is, if it is all of one value and nothing else."""
+    return parts[0] if len(parts) == 1 and isinstance(parts[0], str) else None
+
+
+def value_names(parts: list[Part]) -> list[str]:
+    return [part if isinstance(part, str) else part.value for part in parts if part is not None]
+
+
+class Apart(Node):
+    first: Reference
+    second: Reference
+    or_same_start: bool = False
+
+
+class Trim(Node):
+    registers: list[str]
+    bits: int
+
+
+class Edit(Statement):
+    target: str
+    source: str | None = None
+    constant: str | None = None
+    bits: int | None = None
+
+
+class Instruction(Statement):
+    opcode: str
+    operands: list[Operand] = []
+    attributes: list[str] = []
+    clobbers: list[str] = []
+    trim: Trim | None = None
+    apart: list[Apart] = []
+    stack_sets: list[list[Reference]] = []
+    opaque: bool = False
+    """Whether it is an instruction like any other, even though its opcode is `copy`."""
+    before: list[Edit] = []
+
+    @property
+    def is_copy(self) -> bool:
+        return self.opcode.lower() == COPY and not self.opaque
+
+
+class Edge(Statement):
+    target: str
+    arguments: list[list[Part]] = []
+    frequency: float | None = None
+    clobbers: list[str] = []
+    splittable: bool = True
+    edits: list[Edit] = []
+
+
+class Block(Statement):
+    name: str
+    parameters: list[Operand] = []
+    frequency: float | None = None
+    instructions: list[Instruction] = []
+    edges: list[Edge] = []
+
+
+class Remat(Node):
+    opcode: str
+    attributes: list[str] = []
+    price: int | None = None
+    clobbers: list[str] = []
+
+
+class Value(Statement):
+    name: str
+    cls: str | None = field(default=None, name="class")
+    bits: int | None = None
+    remat: Remat | None = None
+
+
+class Function(Statement):
+    name: str
+    allocated: bool = False
+    classes: list[Class] = []
+    reserved: list[str] = []
+    input_size: int | None = None
+    values: list[Value] = []
+    """Those that are declared, which come first. The others follow in the order of their defs."""
+    blocks: list[Block] = []
+
+
+class Section(Statement):
+    """Functions, and their machine: whole, or the name of a shipped one, or the path of a machine file."""
+
+    machine: Machine | str | None = None
+    functions: list[Function] = []

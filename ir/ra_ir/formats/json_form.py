@@ -1,0 +1,52 @@
+"""The JSON form, for programs. Its schema is `ra_ir.formats.draft`."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+
+import msgspec
+
+from ra_ir.errors import InputError
+from ra_ir.formats import draft
+from ra_ir.formats.describe import describe
+from ra_ir.formats.machine_draft import describe_machine
+from ra_ir.formats.sections import assemble_sections
+from ra_ir.formats.stored import VERSION, Stored, located, require_version
+from ra_ir.machine import Machine
+
+
+class _Header(msgspec.Struct):
+    version: int
+
+
+class _Document(draft.Node):
+    version: int
+    sections: list[draft.Section]
+
+
+def read_json(
+    text: str, file: str | None = None, machine: Machine | None = None, stack_slots: int | None = None
+) -> list[Stored]:
+    """The functions of `text`. `machine` and `stack_slots` override what it says."""
+    with located(file):
+        data = text.encode(errors="replace")
+        try:
+            # The version comes first, as a later one may have keys that are unknown here.
+            require_version(msgspec.json.decode(data, type=_Header).version)
+            document = msgspec.json.decode(data, type=_Document)
+        except msgspec.DecodeError as error:
+            offset = re.search(r"\(byte (\d+)\)$", str(error))
+            line = data.count(b"\n", 0, int(offset[1])) + 1 if offset else None
+            raise InputError(str(error), line=line) from None
+        except RecursionError:
+            raise InputError("JSON is nested too deeply") from None
+        return assemble_sections(document.sections, file, machine, stack_slots)
+
+
+def write_json(functions: Iterable[Stored]) -> str:
+    """A document that opens by itself, and states every class and frequency."""
+    sections = [
+        draft.Section(describe_machine(machine), [describe(stored, terse=False) for stored in group])
+        for machine, group in groupby(functions, lambda stored: stored.function.machine)
+    ]
+    return msgspec.json.encode(_Document(VERSION, sections)).decode() + "\n"

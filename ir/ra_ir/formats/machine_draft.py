@@ -1,0 +1,139 @@
+"""From a machine's draft to the machine, and back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from ra_ir import limits
+from ra_ir.errors import InputError
+from ra_ir.formats import draft
+from ra_ir.formats.names import SLOT, WIDENED, Names, count_out, numbered
+from ra_ir.formats.stored import located
+from ra_ir.machine import DEFAULT_MOVES, WHOLE, Bank, EditKind, Location, Machine, Move, RegisterClass
+from ra_ir.verifier import verify_machine
+
+
+def assemble_machine(stated: draft.Machine) -> Machine:
+    """Each statement is verified as it is added, or may use what came before, so errors have its line."""
+    machine = Machine(stated.name, (), (), ())
+    with located(line=stated.line):
+        if not stated.banks:
+            raise InputError(f"machine {stated.name} has no bank")
+        for bank in stated.banks:
+            with located(line=bank.line):
+                machine = _add_bank(machine, bank)
+        names = Names(machine)
+        aliases: list[tuple[str, Location]] = []
+        for alias in stated.aliases:
+            with located(line=alias.line):
+                aliases += _aliases(names, alias)
+        machine = replace(machine, aliases=tuple(aliases))
+        names, classes = Names(machine), []
+        for cls in stated.classes:
+            with located(line=cls.line):
+                classes.append(names.make_class(cls))
+                names.add_class(cls.name, classes[-1])
+        machine = replace(
+            machine,
+            classes=tuple(classes),
+            reserved=names.units(stated.reserved),
+            callee_saved=names.units(stated.callee_saved),
+            stack_slots=stated.stack_slots,
+            remat_price=stated.remat_price,
+            jump_price=stated.jump_price,
+        )
+        verify_machine(machine)
+        if len(dict(aliases)) < len(aliases):
+            raise InputError("two aliases have the same name")
+    return machine
+
+
+def _add_bank(machine: Machine, stated: draft.Bank) -> Machine:
+    first, names = len(machine.unit_names), list(machine.unit_names)
+    for item in stated.registers:
+        names += _new_names(item)
+        limits.require("register units", len(names), limits.UNITS)
+    if stated.unbounded and names[first:] != count_out(unbounded_registers(stated.name, len(names) - first)):
+        raise InputError(f"the registers of the unbounded bank {stated.name} count from {stated.name}0")
+    moves = DEFAULT_MOVES if stated.moves is None else tuple(map(_move, stated.moves))
+    bank = Bank(stated.name, range(first, len(names)), moves, stated.wraps, stated.unbounded)
+    machine = replace(machine, unit_names=tuple(names), banks=(*machine.banks, bank))
+    verify_machine(machine)
+    return machine
+
+
+def unbounded_registers(bank: str, count: int) -> str:
+    """The register list of an unbounded bank: `cpu0..cpu7`, or `gpu1.0..gpu1.7` after a digit."""
+    prefix = f"{bank}." if bank[-1:].isdigit() else bank
+    return f"{prefix}0..{prefix}{max(count, 1) - 1}"
+
+
+def _new_names(item: str) -> list[str]:
+    names = count_out(item)
+    if not names[0] or SLOT.fullmatch(names[0]) or names[0].endswith(".") or "/" in names[0]:
+        raise InputError(f"a register cannot be named `{names[0]}`")
+    return names
+
+
+def draft_move(move: str, price: int) -> draft.Move:
+    """`copy`, or `copy*2` for one that carries two units."""
+    wide = WIDENED.fullmatch(move)
+    return draft.Move(wide[1], price, int(wide[2])) if wide else draft.Move(move, price)
+
+
+def _move(stated: draft.Move) -> Move:
+    if stated.kind.lower() not in (EditKind.COPY, EditKind.SPILL, EditKind.RELOAD):
+        raise InputError(f"a move is a copy, a spill or a reload, not `{stated.kind}`")
+    return Move(EditKind(stated.kind.lower()), stated.price, stated.width)
+
+
+def _aliases(names: Names, stated: draft.Alias) -> list[tuple[str, Location]]:
+    """One name for a location, or a range of names that share it out evenly."""
+    new, location = _new_names(stated.name), names.register(stated.location)
+    width, left_over = divmod(len(location), len(new))
+    if left_over:
+        raise InputError(f"{len(new)} names cannot share {len(location)} units evenly")
+    return [(name, location[index * width : (index + 1) * width]) for index, name in enumerate(new)]
+
+
+def describe_machine(machine: Machine) -> draft.Machine:
+    names = Names(machine)
+    return draft.Machine(
+        machine.name,
+        [_describe_bank(machine, bank) for bank in machine.banks],
+        [draft.Alias(name, machine.spell(location)) for name, location in machine.aliases],
+        [describe_class(names, cls, cls.name) for cls in machine.classes],
+        names.spell_list(sorted(machine.reserved)),
+        names.spell_list(sorted(machine.callee_saved)),
+        machine.stack_slots,
+        machine.remat_price,
+        machine.jump_price,
+    )
+
+
+def describe_class(names: Names, cls: RegisterClass, name: str) -> draft.Class:
+    return draft.Class(
+        name,
+        names.spell_list(cls.starts),
+        width=cls.width if cls.width > 1 else None,
+        bits=None if cls.bits == WHOLE else cls.bits,
+        bank=None if cls.starts else cls.bank.name,
+        shown_as=None if name == cls.name else cls.name,
+    )
+
+
+def _describe_bank(machine: Machine, bank: Bank) -> draft.Bank:
+    moves = [draft.Move(move.kind.value, move.price, move.width) for move in bank.moves]
+    registers = _counted([machine.unit_names[unit] for unit in bank.units])
+    return draft.Bank(bank.name, registers, moves, bank.wraps, bank.unbounded)
+
+
+def _counted(names: Sequence[str]) -> list[str]:
+    """The inverse of `count_out`, over a list."""
+
+    def series(entry: tuple[int, str]) -> tuple[str, int] | int:
+        index, split = entry[0], numbered(entry[1])
+        return (split[0], split[1] - index) if split else index
+
+    runs = ([name for _, name in run] for _, run in groupby(enumerate(names), series))
+    return [run[0] if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs]

@@ -1,0 +1,62 @@
+"""Machines by name, and machine files."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import ra_ir
+from ra_ir.errors import InputError
+from ra_ir.formats.machine_draft import assemble_machine, describe_machine
+from ra_ir.formats.machine_text import parse_machine, parse_version, print_machine
+from ra_ir.formats.stored import VERSION, located, read_file
+from ra_ir.formats.tokens import lines
+from ra_ir.machine import Machine
+from ra_ir.verifier import verify_machine
+
+SUFFIX = ".machine"
+
+
+def shipped_machines() -> list[str]:
+    return sorted(_shipped_files())
+
+
+def load_machine(name_or_path: str | Path, beside: str | None = None) -> Machine:
+    """A shipped machine, or the one in a file. A relative path starts at the folder of file `beside`."""
+    if isinstance(name_or_path, str) and (shipped := _shipped_files().get(name_or_path.lower())):
+        path = shipped
+    else:
+        path = Path(beside or "").parent / name_or_path
+        if not os.path.isfile(path):
+            known = ", ".join(shipped_machines())
+            raise InputError(f"machine {name_or_path} is no file, and none of those shipped: {known}")
+    return read_machine(read_file(path), str(path))
+
+
+def read_machine(text: str, file: str | None = None) -> Machine:
+    with located(file):
+        stated, rest = None, lines(text)
+        for line in rest:
+            if stated is not None:
+                line.fail("a machine file holds one machine and nothing else")
+            if not parse_version(line):
+                line.expect("machine")
+                stated = parse_machine(line.name("the machine's name"), line, rest)
+        if stated is None:
+            raise InputError("there is no machine in it")
+        return assemble_machine(stated)
+
+
+def write_machine(machine: Machine) -> str:
+    return "\n".join((f"ra {VERSION}", *print_machine(describe_machine(machine)), ""))
+
+
+def with_stack_slots(machine: Machine, stack_slots: int | None) -> Machine:
+    """`machine` with a stack of that size, or as it is for None."""
+    if stack_slots is not None:
+        machine = replace(machine, stack_slots=stack_slots)
+        verify_machine(machine)
+    return machine
+
+
+def _shipped_files() -> dict[str, Path]:
+    return {path.stem: path for path in Path(ra_ir.__file__).parent.glob(f"*/*{SUFFIX}")}

@@ -1,0 +1,48 @@
+"""What a file holds, and what all its readers share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ra_ir import limits
+from ra_ir.allocation import Allocation
+from ra_ir.errors import InputError
+from ra_ir.function import Function
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A function, and perhaps an allocation of it, which no one has checked yet."""
+
+    function: Function
+    allocation: Allocation | None = None
+
+
+def require_version(version: int) -> None:
+    if version != VERSION:
+        raise InputError(f"this is version {version} of the format, and this ra-opt reads version {VERSION}")
+
+
+@contextmanager
+def located(file: str | None = None, line: int | None = None) -> Iterator[None]:
+    """Give a place to any `InputError` that does not know its own."""
+    try:
+        yield
+    except InputError as error:
+        if error.file is not None:
+            raise
+        raise InputError(error.cause, file, error.line or line) from None
+
+
+def read_file(path: str | Path) -> str:
+    with located(str(path)):
+        try:
+            limits.require("bytes in a file", Path(path).stat().st_size, limits.FILE_BYTES)
+            return Path(path).read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError("it is not UTF-8 text") from None
+        except OSError as error:
+            raise InputError(error.strerror or "it cannot be read") from None

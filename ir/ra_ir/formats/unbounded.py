@@ -1,0 +1,59 @@
+"""How many units to give a bank that has as many as are needed."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import lru_cache
+
+from ra_ir import limits
+from ra_ir.formats.machine_draft import assemble_machine, describe_machine, unbounded_registers
+from ra_ir.function import Function
+from ra_ir.liveness import Liveness, defined_lanes, used_lanes
+from ra_ir.machine import Machine, Unit
+
+HEADROOM = 2
+"""Times the peak demand. The peak alone would do for an optimal allocator, but not for a heuristic."""
+
+
+@lru_cache(maxsize=4)
+def roomiest(machine: Machine) -> Machine:
+    """`machine` with its unbounded banks as large as the limit on units lets them be."""
+    spare = (limits.UNITS - len(machine.unit_names)) // sum(bank.unbounded for bank in machine.banks)
+    return _resized(machine, {bank.name: len(bank.units) + spare for bank in machine.banks})
+
+
+def fitted(machine: Machine, function: Function, mentioned: Collection[Unit]) -> Machine:
+    """`machine` grown for `function`, which is on its roomiest form and names the units `mentioned`."""
+    peak, sizes = _peak_demand(function), {}
+    for bank, roomy in zip(machine.banks, function.machine.banks):
+        named = max((unit - roomy.units.start + 1 for unit in mentioned if unit in roomy.units), default=0)
+        sizes[bank.name] = max(len(bank.units), named, min(HEADROOM * peak[bank.name], len(roomy.units)))
+    return _resized(machine, sizes)
+
+
+def _resized(machine: Machine, sizes: dict[str, int]) -> Machine:
+    stated = describe_machine(machine)
+    for bank in stated.banks:
+        if bank.unbounded:
+            bank.registers = [unbounded_registers(bank.name, sizes[bank.name])]
+    return assemble_machine(stated)
+
+
+def _peak_demand(function: Function) -> Counter[str]:
+    """For each bank, the most units that any instruction needs if each of its operands is a fresh copy."""
+    liveness, value_of = Liveness(function), function.value_of
+    peak: Counter[str] = Counter()
+    for number, block in enumerate(function.blocks):
+        live = set(liveness.live_out[number])
+        held = Counter(value_of[lane].bank.name for lane in live)
+        for instruction in reversed(block.instructions):
+            dying = live.intersection(defined_lanes(instruction))
+            live -= dying
+            held.subtract(value_of[lane].bank.name for lane in dying)
+            demand = held.copy()
+            for operand in instruction.operands:
+                demand[operand.cls.bank.name] += len(operand.lanes)
+            peak |= demand
+            born = set(used_lanes(instruction)) - live - liveness.constants
+            live |= born
+            held.update(value_of[lane].bank.name for lane in born)
+    return peak
