@@ -1,1 +1,6 @@
 """Big-integer kernels on Libre-SOC's SVP64: a builder, generators, assembly output and a simulator."""
+
+ALGORITHMS = {"schoolbook": (1, 1), "toom2": (2, 2), "toom2.5": (3, 2), "toom3": (3, 3)}
+"""Into how many parts each cuts the longer and the shorter factor."""
+BASE_WORDS = 4
+"""By default, factors of up to so many words are multiplied by schoolbook."""

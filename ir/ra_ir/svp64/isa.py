@@ -5,17 +5,20 @@ vector of that length or, if it has one word, a scalar that every element reads.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
 from ra_ir.errors import InputError
-from ra_ir.function import Apart, Function, Instruction, Lane, Operand
+from ra_ir.function import Apart, Instruction, Lane, Operand, Value
 from ra_ir.machine import Bank, Machine, RegisterClass
 from ra_ir.svp64 import elements
 
 PLAIN, STRICT = "svp64", "svp64-strict"
 MACHINES = (PLAIN, STRICT)
+FILE, EXTRA2_SCALARS, UNPREFIXED = 128, 64, 32
+"""How many registers there are, and how many a scalar reaches under EXTRA2 and with no prefix."""
 LONGEST = 64
 """The greatest vector length."""
 IMMEDIATES = range(-(1 << 15), 1 << 15)
@@ -88,7 +91,11 @@ OPERATIONS = {
 def is_svp64(machine: Machine) -> bool:
     """Whether this is one of the two shipped machines, or a user's variant that has the same banks."""
     banks = [(bank.name, len(bank.units)) for bank in machine.banks]
-    return banks == [(REGISTERS, 128), (CARRY, 1), (MEMORY, 1)]
+    return banks == [(REGISTERS, FILE), (CARRY, 1), (MEMORY, 1)]
+
+
+def is_strict(machine_name: str) -> bool:
+    return machine_name.endswith("-strict")
 
 
 def bank(machine: Machine, name: str) -> Bank:
@@ -96,12 +103,13 @@ def bank(machine: Machine, name: str) -> Bank:
 
 
 def instruction(
-    machine: Machine, opcode: str, lanes: list[tuple[Lane, ...]], immediate: int | None = None
+    machine: Machine, opcode: str, lanes: list[tuple[Lane, ...]], attributes: tuple[str, ...] = ()
 ) -> Instruction:
     """The instruction with these lanes in its operands, defs first, under the rules of `machine`."""
     operation = OPERATIONS[opcode]
     widths = dict(zip(operation.roles, map(len, lanes)))
-    _check(opcode, widths, immediate)
+    _check_widths(opcode, widths)
+    _check_immediate(opcode, attributes)
     operands = tuple(
         Operand(
             is_def=index < len(operation.defs),
@@ -115,47 +123,64 @@ def instruction(
     return Instruction(
         opcode,
         operands,
-        attributes=() if immediate is None else (str(immediate),),
+        attributes,
         clobbers=frozenset(bank(machine, CARRY).units if operation.clobbers_carry else ()),
-        apart=tuple(_overlap_rules(opcode, widths, strict=machine.name == STRICT)),
+        apart=tuple(overlap_rules(opcode, widths, strict=is_strict(machine.name))),
     )
+
+
+def bank_name(role: Role) -> str:
+    return {CA: CARRY, TOKEN: MEMORY}.get(role, REGISTERS)
 
 
 @cache
 def operand_class(machine: Machine, role: Role, width: int, extra2: bool = False) -> RegisterClass:
-    if role in (CA, TOKEN):
-        return RegisterClass(role.value, bank(machine, role), 1, tuple(bank(machine, role).units))
-    registers = bank(machine, REGISTERS)
+    file = bank(machine, bank_name(role))
+    starts = tuple(file.starts(width))
     if role is SLOTS:
-        return RegisterClass(f"stack*{width}", registers, width, ())
-    if extra2 and width == 1:
-        return machine.class_named["low"]
-    starts = registers.starts(width)
-    name = "even" if extra2 else "gpr"
-    return RegisterClass(
-        name if width == 1 else f"{name}*{width}", registers, width, tuple(starts[:: 1 + extra2])
-    )
+        name, starts = f"slots{width}", ()
+    elif not extra2:
+        name = file.name if width == 1 else f"{file.name}*{width}"
+    elif width == 1:
+        name, starts = "low", starts[:EXTRA2_SCALARS]
+    else:
+        name, starts = f"even{width}", starts[::2]
+    return RegisterClass(name, file, width, starts)
 
 
-def _check(opcode: str, widths: Mapping[Role, int], immediate: int | None) -> None:
-    operation = OPERATIONS[opcode]
-    length = widths[operation.vectors[0]] if operation.vectors else 1
+def check_length(opcode: str, length: int) -> None:
     if not 1 <= length <= LONGEST:
         raise InputError(f"`{opcode}` takes from 1 to {LONGEST} words, not {length}")
+
+
+def _check_widths(opcode: str, widths: Mapping[Role, int]) -> None:
+    operation = OPERATIONS[opcode]
+    length = widths[operation.vectors[0]] if operation.vectors else 1
+    check_length(opcode, length)
     for role, width in widths.items():
         may_repeat = role in (RA, RB) or role not in operation.vectors
         if not ((width == 1 and may_repeat) or (width == length and role in operation.vectors)):
             wanted = length if role in operation.vectors else 1
             raise InputError(f"`{opcode}` needs a width of {wanted} for {role}, not {width}")
-    allowed = operation.immediate
-    if allowed is None and immediate is not None:
-        raise InputError(f"`{opcode}` takes no immediate")
-    if allowed is not None and (immediate is None or immediate not in allowed):
-        kind = "an immediate" if allowed.step == 1 else f"an offset that is a multiple of {allowed.step},"
-        raise InputError(f"`{opcode}` needs {kind} from {allowed[0]} to {allowed[-1]}")
 
 
-def _overlap_rules(opcode: str, widths: Mapping[Role, int], strict: bool) -> Iterator[Apart]:
+def _check_immediate(opcode: str, attributes: tuple[str, ...]) -> None:
+    allowed = OPERATIONS[opcode].immediate
+    if len(attributes) != (allowed is not None):
+        raise InputError(f"`{opcode}` takes {'one' if allowed else 'no'} immediate")
+    if allowed:
+        read_immediate(opcode, attributes[0], allowed)
+
+
+def read_immediate(opcode: str, text: str, allowed: range) -> int:
+    with suppress(ValueError):
+        if (number := int(text, 0)) in allowed:
+            return number
+    kind = "a number" if allowed.step == 1 else f"a multiple of {allowed.step}"
+    raise InputError(f"`{opcode}` takes {kind} from {allowed[0]} to {allowed[-1]}, not {text}")
+
+
+def overlap_rules(opcode: str, widths: Mapping[Role, int], strict: bool) -> Iterator[Apart]:
     """Which results must keep clear of RA and RB. RT and RC need no rule: RC is where RS is.
 
     An element reads its inputs and then writes its results. So in either order of elements, a result may be
@@ -172,15 +197,6 @@ def _overlap_rules(opcode: str, widths: Mapping[Role, int], strict: bool) -> Ite
                 yield Apart(roles.index(result), roles.index(source), or_same_start=on_top)
 
 
-@cache
-def machine(name: str) -> Machine:
-    registers = Bank(REGISTERS, range(128))
-    banks = (registers, Bank(CARRY, range(128, 129), ()), Bank(MEMORY, range(129, 130), ()))
-    names = (*(f"r{number}" for number in range(128)), "ca", "mem")
-    low = RegisterClass("low", registers, 1, tuple(range(64)))
-    return Machine(name, names, banks, (low,), frozenset({0, 1, 2, 13}), stack_slots=128)
-
-
 def immediate_of(instruction: Instruction) -> int | None:
     return int(instruction.attributes[0], 0) if instruction.attributes else None
 
@@ -193,3 +209,10 @@ def by_role(instruction: Instruction) -> dict[Role, Operand]:
 def length_of(instruction: Instruction) -> int:
     vectors = OPERATIONS[instruction.opcode].vectors
     return len(by_role(instruction)[vectors[0]].lanes) if vectors else 1
+
+
+def constant_of(value: Value) -> int:
+    remat = value.remat
+    if remat is None or remat.opcode != CONSTANT or len(remat.attributes) != 1:
+        raise InputError(f"the constant %{value.name} must be `{CONSTANT}` and one number")
+    return read_immediate(CONSTANT, remat.attributes[0], IMMEDIATES)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
 from ra_ir.errors import InputError
+from ra_ir.formats.machines import load_machine
 from ra_ir.function import Block, Function, Instruction, Lane, Operand, Remat, Value
 from ra_ir.machine import Machine
 from ra_ir.svp64 import isa
@@ -68,7 +69,7 @@ class Kernel:
 
     def __init__(self, name: str, machine: Machine | str = isa.PLAIN) -> None:
         self.name = name
-        self.machine = isa.machine(machine) if isinstance(machine, str) else machine
+        self.machine = load_machine(machine) if isinstance(machine, str) else machine
         if not isa.is_svp64(self.machine):
             raise InputError(f"a kernel needs an SVP64 machine, and {self.machine.name} is none")
         self._values: list[Value] = []
@@ -93,9 +94,8 @@ class Kernel:
 
     def constant(self, value: int) -> Words:
         """A word that the allocator loads, as an immediate, wherever it likes."""
-        if value not in isa.IMMEDIATES:
-            raise InputError(f"the constant {value} is not from {isa.IMMEDIATES[0]} to {isa.IMMEDIATES[-1]}")
         if value not in self._constants:
+            isa.read_immediate(isa.CONSTANT, str(value), isa.IMMEDIATES)
             remat = Remat(isa.CONSTANT, isa.operand_class(self.machine, isa.RT, 1), (str(value),))
             name = f"k{value}".replace("-", "_")
             self._constants[value] = Words(self, self._new_value(name, 1, remat=remat))
@@ -210,15 +210,15 @@ class Kernel:
     ) -> list[tuple[Lane, ...]]:
         """Add an operation over `length` elements, and give the lanes of its defs."""
         operation = isa.OPERATIONS[opcode]
-        if not 1 <= length <= isa.LONGEST:
-            raise InputError(f"`{opcode}` takes from 1 to {isa.LONGEST} words, not {length}")
+        isa.check_length(opcode, length)
         kinds = {
             isa.CA: ("ca", 1, isa.CARRY),
             isa.TOKEN: ("mem", 1, isa.MEMORY),
             isa.RS: ("s", 1, isa.REGISTERS),
         }
         defs = [self._new_value(*kinds.get(role, (name, length, isa.REGISTERS))) for role in operation.defs]
-        instruction = isa.instruction(self.machine, opcode, defs + uses, immediate)
+        attributes = () if immediate is None else (str(immediate),)
+        instruction = isa.instruction(self.machine, opcode, defs + uses, attributes)
         self._instructions.append(replace(instruction, line=_callers_line()))
         return defs
 

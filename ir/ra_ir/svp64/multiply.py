@@ -11,14 +11,11 @@ from collections.abc import Callable
 from ra_ir.errors import InputError
 from ra_ir.function import Function
 from ra_ir.machine import Machine
-from ra_ir.svp64 import isa
+from ra_ir.svp64 import ALGORITHMS, BASE_WORDS, isa
 from ra_ir.svp64.arithmetic import Arithmetic, Number
 from ra_ir.svp64.elements import BITS
 from ra_ir.svp64.kernel import Kernel, Words
 
-ALGORITHMS = {"schoolbook": (1, 1), "toom2": (2, 2), "toom2.5": (3, 2), "toom3": (3, 3)}
-"""Into how many parts each cuts the longer and the shorter factor."""
-BASE_WORDS = 4
 MOST_WORDS = 256
 
 

@@ -1,12 +1,15 @@
 """What a kernel takes and gives, and the memory in which a simulator hands that over."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ra_ir.errors import InputError
 from ra_ir.function import Function, Operand
 from ra_ir.svp64 import isa
 from ra_ir.svp64.elements import BITS, BYTES, ONES, from_words, to_words
+
+Code = TypeVar("Code")
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,15 @@ def _in_registers(function: Function, operand: Operand) -> Port | None:
     return Port(operand.cls.starts[0], operand.cls.width)
 
 
+def choose_kernel(kernels: Mapping[str, Code], name: str | None) -> Code:
+    """The kernel of that name or, with no name, the only one."""
+    if name is None and len(kernels) == 1:
+        return next(iter(kernels.values()))
+    if name is None or name not in kernels:
+        raise InputError(f"choose a kernel with --function, from {', '.join(kernels)}")
+    return kernels[name]
+
+
 class State:
     """The registers and memory of one call."""
 
@@ -88,7 +100,7 @@ class State:
             )
         self.signature = signature
         # Junk, so that code which reads a register before writing it goes wrong.
-        self.registers = [0x9E3779B97F4A7C15 * (number + 1) & ONES for number in range(128)]
+        self.registers = [0x9E3779B97F4A7C15 * (number + 1) & ONES for number in range(isa.FILE)]
         self.memory: dict[int, int] = {}
         for port in (*signature.outputs, *signature.inputs):
             if port.in_memory:

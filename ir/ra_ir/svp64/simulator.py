@@ -1,18 +1,38 @@
-"""Running a kernel before allocation, with a word for each lane and no registers to get in each other's way."""
+"""Running a kernel. Before allocation each lane has a word of its own; after it, its assembly is what runs."""
 
 from collections.abc import Sequence
 
+from ra_ir.allocation import Allocation
+from ra_ir.errors import IllegalAllocation, InputError
 from ra_ir.function import UNDEFINED, Function, Instruction, Lane
 from ra_ir.svp64 import isa
+from ra_ir.svp64.assembly import write_assembly
+from ra_ir.svp64.conform import require_kernel
 from ra_ir.svp64.elements import BYTES, ONES
+from ra_ir.svp64.processor import run_assembly
 from ra_ir.svp64.signature import State, signature
 
 
-def evaluate(function: Function, arguments: Sequence[int]) -> list[int]:
+def run(function: Function, arguments: Sequence[int], allocation: Allocation | None = None) -> list[int]:
+    """The kernel's outputs. The allocation is not checked first, so an illegal one shows what it does."""
+    if allocation is None:
+        return _run_unallocated(function, arguments)
+    text = write_assembly(function, allocation)
+    try:
+        return run_assembly(text, arguments)
+    except InputError as error:
+        if error.line is None:
+            raise
+        line = text.splitlines()[error.line - 1].strip()
+        raise IllegalAllocation(f"its assembly fails at `{line}`: {error.cause}") from None
+
+
+def _run_unallocated(function: Function, arguments: Sequence[int]) -> list[int]:
+    require_kernel(function)
     state = State(signature(function), arguments)
     first, *body, last = function.blocks[0].instructions
     words: dict[Lane, int] = {
-        value.lanes[0]: int(value.remat.attributes[0], 0) & ONES for value in function.values if value.remat
+        value.lanes[0]: isa.constant_of(value) & ONES for value in function.values if value.remat
     }
     for operand in first.operands:
         in_registers = operand.cls.bank.name == isa.REGISTERS
