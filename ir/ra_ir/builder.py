@@ -21,6 +21,7 @@ from ra_ir.formats.machine_draft import assemble_machine, draft_move, unbounded_
 from ra_ir.formats.machines import load_machine
 from ra_ir.function import Function
 from ra_ir.machine import Machine
+from ra_ir.svp64.conform import conform
 
 __all__ = ["Def", "FunctionBuilder", "Lanes", "MachineBuilder", "Use"]
 
@@ -179,7 +180,7 @@ class FunctionBuilder:
 
     def build(self) -> Function:
         """The function in SSA form. Raises `InputError` unless it is well formed."""
-        return assemble(self._draft, self._machine).function
+        return conform(assemble(self._draft, self._machine).function, self._machine.name)
 
 
 def _each(items: Sequence[Item]) -> Sequence[Item | str]:

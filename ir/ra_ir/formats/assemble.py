@@ -136,7 +136,7 @@ class _Assembler:
             tuple(operands),
             tuple(stated.attributes),
             self.names.units(stated.clobbers),
-            trim and Trim(self.names.units(trim.registers), checked_bits(trim.bits)),
+            Trim(self.names.units(trim.registers), checked_bits(trim.bits)) if trim else None,
             tuple(
                 Apart(
                     operand_index(stated, each.first), operand_index(stated, each.second), each.or_same_start

@@ -141,7 +141,7 @@ class _Describer:
             operands,
             list(instruction.attributes),
             self.units(instruction.clobbers),
-            trim and draft.Trim(self.units(trim.units), trim.bits),
+            draft.Trim(self.units(trim.units), trim.bits) if trim else None,
             [
                 draft.Apart(refer(each.first), refer(each.second), each.or_same_start)
                 for each in instruction.apart

@@ -63,7 +63,7 @@ class Machine(Statement):
     jump_price: int = 1
 
 
-class Lanes(Node, frozen=True):
+class Lanes(Node):
     """Lanes `first` to `last` of a value, both included."""
 
     value: str

@@ -47,7 +47,7 @@ def _declarations(function: draft.Function) -> Iterator[str]:
 
 
 def _code(instructions: list[draft.Instruction], edges: list[draft.Edge]) -> list[str]:
-    code = []
+    code: list[str] = []
     for instruction in instructions:
         code += (f"    {_edit(edit)}" for edit in instruction.before)
         code.append(f"  {_instruction(instruction)}")

@@ -1,5 +1,8 @@
 """From the sections of a text or JSON file to its functions, each on its machine."""
 
+from dataclasses import replace
+from pathlib import Path
+
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
 from ra_ir.formats.assemble import assemble
@@ -7,6 +10,7 @@ from ra_ir.formats.machine_draft import assemble_machine
 from ra_ir.formats.machines import load_machine, with_stack_slots
 from ra_ir.formats.stored import Stored, located
 from ra_ir.machine import Machine
+from ra_ir.svp64.conform import conform
 
 
 def assemble_sections(
@@ -14,13 +18,25 @@ def assemble_sections(
 ) -> list[Stored]:
     found = []
     for section in sections:
-        if section.functions:
-            with located(line=section.line or section.functions[0].line):
-                machine = with_stack_slots(override or _machine(section, file), stack_slots)
-            found += (assemble(function, machine) for function in section.functions)
+        if not section.functions:
+            continue
+        with located(line=section.line or section.functions[0].line):
+            machine = override or _machine(section, file)
+        written_for = _own_name(section, machine) if override else machine.name
+        machine = with_stack_slots(machine, stack_slots)
+        for function in section.functions:
+            stored = assemble(function, machine)
+            found.append(replace(stored, function=conform(stored.function, written_for)))
     if not found:
         raise InputError("there is no function in it")
     return found
+
+
+def _own_name(section: draft.Section, machine: Machine) -> str:
+    """The name of the machine that the functions were written for, which `machine` may have overridden."""
+    if isinstance(section.machine, str):
+        return Path(section.machine.lower()).stem
+    return (section.machine or machine).name
 
 
 def _machine(section: draft.Section, file: str | None) -> Machine:

@@ -24,7 +24,7 @@ def build_ssa(function: Function, copies: Collection[Position]) -> Function:
     """`function` in SSA form, without `copies`. Each is a def and then a use; all blocks are reachable."""
     defs = Counter(lane for block in function.blocks for lane in _defined(block))
     variables = {lane for lane, times in defs.items() if times > 1}
-    copied = set()
+    copied: set[Lane] = set()
     for block, index in copies:
         copy = function.blocks[block].instructions[index]
         variables.update(defined_lanes(copy))

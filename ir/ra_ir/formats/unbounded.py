@@ -18,7 +18,7 @@ HEADROOM = 2
 def roomiest(machine: Machine) -> Machine:
     """`machine` with its unbounded banks as large as the limit on units lets them be."""
     spare = (limits.UNITS - len(machine.unit_names)) // sum(bank.unbounded for bank in machine.banks)
-    return _resized(machine, {bank.name: len(bank.units) + spare for bank in machine.banks})
+    return grown(machine, {bank.name: len(bank.units) + spare for bank in machine.banks})
 
 
 def fitted(machine: Machine, function: Function, mentioned: Collection[Unit]) -> Machine:
@@ -26,15 +26,16 @@ def fitted(machine: Machine, function: Function, mentioned: Collection[Unit]) ->
     peak, sizes = _peak_demand(function), {}
     for bank, roomy in zip(machine.banks, function.machine.banks):
         named = max((unit - roomy.units.start + 1 for unit in mentioned if unit in roomy.units), default=0)
-        sizes[bank.name] = max(len(bank.units), named, min(HEADROOM * peak[bank.name], len(roomy.units)))
-    return _resized(machine, sizes)
+        sizes[bank.name] = max(named, min(HEADROOM * peak[bank.name], len(roomy.units)))
+    return grown(machine, sizes)
 
 
-def _resized(machine: Machine, sizes: dict[str, int]) -> Machine:
+def grown(machine: Machine, sizes: dict[str, int]) -> Machine:
+    """`machine` with at least so many units in each unbounded bank."""
     stated = describe_machine(machine)
-    for bank in stated.banks:
+    for listed, bank in zip(stated.banks, machine.banks):
         if bank.unbounded:
-            bank.registers = [unbounded_registers(bank.name, sizes[bank.name])]
+            listed.registers = [unbounded_registers(bank.name, max(sizes.get(bank.name, 0), len(bank.units)))]
     return assemble_machine(stated)
 
 
