@@ -1,0 +1,70 @@
+"""Sets of starts in a register bank, as integers with one bit for each unit."""
+
+from collections.abc import Iterable, Iterator
+
+from ra_ir.machine import Bank, Unit
+
+Mask = int
+
+
+def mask_of(units: Iterable[Unit]) -> Mask:
+    return sum(1 << unit for unit in set(units))
+
+
+def units_of(mask: Mask) -> Iterator[Unit]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+class Ruler:
+    """Arithmetic on the starts of one bank, which goes round if the bank wraps."""
+
+    def __init__(self, bank: Bank) -> None:
+        self.first, self.size, self.wraps = bank.units.start, len(bank.units), bank.wraps
+        self.all: Mask = ((1 << self.size) - 1) << self.first
+        self._shadows: dict[tuple[Unit, frozenset[int]], Mask] = {}
+        self._worst: dict[tuple[Mask, Mask, frozenset[int]], int] = {}
+
+    def add(self, start: Unit, difference: int) -> Unit:
+        if self.wraps:
+            return self.first + (start - self.first + difference) % self.size
+        return start + difference
+
+    def bit(self, start: Unit) -> Mask:
+        """The set of just `start`, which is empty if that is outside the bank."""
+        return 1 << start if 0 <= start - self.first < self.size else 0
+
+    def shift(self, mask: Mask, difference: int) -> Mask:
+        if not difference:
+            return mask
+        if self.wraps:
+            difference %= self.size
+            return (mask << difference | mask >> (self.size - difference)) & self.all
+        return (mask << difference if difference > 0 else mask >> -difference) & self.all
+
+    def forbids(self, differences: frozenset[int], difference: int) -> bool:
+        if self.wraps:
+            return any((each - difference) % self.size == 0 for each in differences)
+        return difference in differences
+
+    def shadow(self, start: Unit, differences: frozenset[int]) -> Mask:
+        """The starts that a node loses to a neighbour at `start`, given the forbidden differences."""
+        found = self._shadows.get((start, differences))
+        if found is None:
+            lost = (self.add(start, -each) for each in differences)
+            found = self._shadows[start, differences] = mask_of(each for each in lost if each >= 0) & self.all
+        return found
+
+    def worst_loss(self, own: Mask, other: Mask, differences: frozenset[int]) -> int:
+        """The most starts of `own` that a neighbour can block from any start of `other`."""
+        key = own, other, differences
+        if key not in self._worst:
+            worst, most = 0, min(len(differences), own.bit_count())
+            for start in units_of(other):
+                worst = max(worst, (own & self.shadow(start, differences)).bit_count())
+                if worst == most:
+                    break
+            self._worst[key] = worst
+        return self._worst[key]

@@ -1,0 +1,206 @@
+"""A partial colouring that knows its own cost, and whose changes can be undone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from ra_heuristic.masks import Mask, mask_of, units_of
+from ra_heuristic.problem import Problem
+from ra_heuristic.webs import Web
+from ra_ir.graph import NOWHERE, Affinity
+from ra_ir.machine import STACK, Unit
+
+UNPLACED: Unit = -2
+
+_LOOK_AHEAD_DEGREE = 200
+"""Past so many neighbours, a node that has no start yet is judged by its class alone, to save time."""
+
+
+class Placement:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.graph = problem, problem.graph
+        self.start = [UNPLACED] * len(self.graph.nodes)
+        self.cost = 0
+        """Of all that is placed: affinities, jumps on split edges, stack operands and priced units."""
+        self.charged = [0] * len(self.graph.affinities)
+        self.unpaid: Mask = mask_of(self.graph.unit_costs)
+        self.users: dict[Unit, set[int]] = defaultdict(set)
+        """The nodes in each unit that has a price."""
+        self.journal: list[tuple[int, Unit]] = []
+        self.work = 0
+        """A count of the edges and nodes visited so far, by which a search limits itself."""
+        self._bit = [0] * len(self.graph.nodes)
+        self._moves_in = [0] * len(self.graph.gaps)
+
+    def in_register(self, node: int) -> bool:
+        return self._bit[node] != 0
+
+    def spilled(self) -> set[int]:
+        return {node for node, start in enumerate(self.start) if start in (STACK, NOWHERE)}
+
+    def put(self, node: int, start: Unit) -> None:
+        if start != self.start[node]:
+            self.journal.append((node, self.start[node]))
+            self._set(node, start)
+
+    def place(self, web: Web, start: Unit) -> None:
+        for node, offset in web.items():
+            self.put(node, self.problem.rulers[node].add(start, offset) if offset else start)
+
+    def lift(self, nodes: Iterable[int]) -> None:
+        for node in nodes:
+            self.put(node, UNPLACED)
+
+    def spill(self, nodes: Iterable[int]) -> None:
+        """Send those of `nodes` that are homes out of the registers."""
+        for node in nodes:
+            if (refuge := self.problem.refuge[node]) is not None:
+                self.put(node, refuge)
+
+    def undo(self, length: int) -> None:
+        """Go back to when the journal had this length."""
+        while len(self.journal) > length:
+            self._set(*self.journal.pop())
+
+    def free_starts(self, web: Web) -> Mask:
+        """Where `web`, none of which is in registers, can start without moving anything else."""
+        mask = self.problem.starts_of(web)
+        for node, offset in web.items():
+            if not mask:
+                break
+            ruler = self.problem.rulers[node]
+            mask &= ~ruler.shift(self._taken(node) & ruler.all, -offset)
+        return mask
+
+    def blockers(self, web: Web, starts: Mask) -> dict[Unit, set[int]]:
+        """For each of `starts`, the roots of the atoms that keep `web` from it."""
+        found: dict[Unit, set[int]] = {start: set() for start in units_of(starts)}
+        problem, bit = self.problem, self._bit
+        for node, offset in web.items():
+            ruler, neighbours = problem.rulers[node], self.graph.interference[node]
+            self.work += 3 * len(neighbours)
+            if problem.narrow[node] and not offset:
+                for other in [other for other in neighbours if bit[other] & starts]:
+                    found[self.start[other]].add(problem.atoms.root[other])
+                continue
+            for other, differences in neighbours.items():
+                if bit[other] & ruler.all:
+                    lost = ruler.shift(ruler.shadow(self.start[other], differences), -offset) & starts
+                    self.work += 3 * lost.bit_count()
+                    for start in units_of(lost):
+                        found[start].add(problem.atoms.root[other])
+        return found
+
+    def wishes(self, web: Web) -> Counter[Unit]:
+        """What `web` saves in copies at each start that lines it up with something in a register."""
+        savings: Counter[Unit] = Counter()
+        for node, offset in web.items():
+            for affinity, other, difference in self.problem.partners(node):
+                if self._bit[other] and other not in web:
+                    start = self.problem.rulers[node].add(self.start[other], -difference - offset)
+                    savings[start] += self.problem.copy_cost(affinity)
+        return savings
+
+    def best_start(self, web: Web, starts: Mask) -> Unit:
+        """The biased choice among `starts`: the fewest copies, and no new unit that has a price."""
+        root = next(iter(web))
+        ruler, savings = self.problem.rulers[root], self.wishes(web)
+        candidates = [start for start in savings if starts & ruler.bit(start)]
+        covered: set[int] = set()
+        if self.unpaid & ruler.all:
+            nodes = self.graph.nodes
+            covered = {offset + lane for node, offset in web.items() for lane in range(nodes[node].width)}
+
+        def price(start: Unit) -> int:
+            units = (ruler.add(start, offset) for offset in covered)
+            return sum(self.graph.unit_costs[unit] for unit in units if self.unpaid >> unit & 1)
+
+        paid = starts
+        for offset in covered:
+            paid &= ~ruler.shift(self.unpaid & ruler.all, -offset)
+        if not paid and len(covered) > 1:
+            candidates.append(min(units_of(starts), key=price))
+        elif not candidates or paid != starts:
+            liked = self._look_ahead(web, paid or starts)
+            candidates.append(next(start for start in self.graph.nodes[root].starts if liked >> start & 1))
+        return min(candidates, key=lambda start: price(start) - savings[start])
+
+    def fit(self, web: Web) -> bool:
+        """Give `web` the best of its free starts, if it has any."""
+        starts = self.free_starts(web)
+        if starts:
+            self.place(web, self.best_start(web, starts))
+        return bool(starts)
+
+    def _look_ahead(self, web: Web, starts: Mask) -> Mask:
+        """Those of `starts` at which partners that have no start yet could still line up with `web`."""
+        problem = self.problem
+        waiting = [
+            (affinity.copy, other, difference + offset)
+            for node, offset in web.items()
+            for affinity, other, difference in problem.partners(node)
+            if self.start[other] == UNPLACED and other not in web
+        ]
+        for _, other, difference in sorted(waiting, reverse=True):
+            free = problem.allowed[other]
+            if len(self.graph.interference[other]) < _LOOK_AHEAD_DEGREE:
+                free &= ~self._taken(other)
+            starts = starts & problem.rulers[other].shift(free, -difference) or starts
+        return starts
+
+    def _taken(self, node: int) -> Mask:
+        neighbours = self.graph.interference[node]
+        if self.problem.narrow[node]:
+            self.work += len(neighbours)
+            return sum(set(map(self._bit.__getitem__, neighbours)))
+        self.work += 4 * len(neighbours)
+        ruler, taken = self.problem.rulers[node], 0
+        for other, differences in neighbours.items():
+            if self._bit[other] & ruler.all:
+                taken |= ruler.shadow(self.start[other], differences)
+        return taken
+
+    def _set(self, node: int, start: Unit) -> None:
+        graph, old = self.graph, self.start[node]
+        self.start[node], self._bit[node] = start, 1 << start if 0 <= start < STACK else 0
+        if STACK in (old, start):
+            self.cost += (graph.nodes[node].stack_cost or 0) * ((start == STACK) - (old == STACK))
+        if graph.unit_costs:
+            self._count_users(node, old, start)
+        affinities = self.problem.affinities_of[node]
+        self.work += 30 + 15 * len(affinities)
+        for number in affinities:
+            affinity = graph.affinities[number]
+            before, after = self.charged[number], self._affinity_cost(affinity)
+            if before != after:
+                self.charged[number] = after
+                self.cost += after - before
+                if (gap := affinity.gap) is not None and graph.gaps[gap].jump:
+                    had = self._moves_in[gap] > 0
+                    self._moves_in[gap] += (after > 0) - (before > 0)
+                    self.cost += graph.gaps[gap].jump * ((self._moves_in[gap] > 0) - had)
+
+    def _count_users(self, node: int, old: Unit, new: Unit) -> None:
+        prices, location = self.graph.unit_costs, self.graph.nodes[node].location
+        for unit in location(old) if 0 <= old < STACK else ():
+            if unit in prices:
+                self.users[unit].remove(node)
+                if not self.users[unit]:
+                    self.cost -= prices[unit]
+                    self.unpaid |= 1 << unit
+        for unit in location(new) if 0 <= new < STACK else ():
+            if unit in prices:
+                if not self.users[unit]:
+                    self.cost += prices[unit]
+                    self.unpaid &= ~(1 << unit)
+                self.users[unit].add(node)
+
+    def _affinity_cost(self, affinity: Affinity) -> int:
+        source = NOWHERE if affinity.source is None else self.start[affinity.source]
+        target = self.start[affinity.target]
+        if source == UNPLACED or target == UNPLACED:
+            return 0
+        if source == target == STACK:
+            assert affinity.source is not None
+            forbidden = self.graph.interference[affinity.source].get(affinity.target, ())
+            return affinity.reload + affinity.spill if affinity.difference in forbidden else 0
+        return self.graph.affinity_cost(affinity, source, target)
