@@ -9,7 +9,7 @@ from functools import partial
 from itertools import pairwise
 
 from ra_ir.allocation import Allocation, Edit
-from ra_ir.function import EdgeSite, Function, Instruction
+from ra_ir.function import Apart, EdgeSite, Function, Instruction
 from ra_ir.machine import STACK, EditKind, Location, RegisterClass
 from ra_opt.smt.script import Proof, all_of, any_of, one_of
 
@@ -66,6 +66,8 @@ class Constraints(Proof):
             f"(define-fun following ((u Int)) Int {following})",
             f"(define-fun slot ((u Int)) Bool (>= u {STACK}))",
             f"(define-fun reserved ((u Int)) Bool {one_of('u', self.function.unusable)})",
+            "(define-fun aligned ((u Int) (b Int) (first Int) (width Int)) Bool"
+            " (and (= (bank u) b) (= (mod (- u first) width) 0)))",
             "(define-fun register ((u Int)) Bool (and (>= (bank u) 0) (not (reserved u))))",
             f"(define-fun usable ((u Int)) Bool (ite (slot u) {in_frame} (register u)))",
         )
@@ -119,7 +121,7 @@ class Constraints(Proof):
             for move in bank.moves:
                 if move.width == len(edit.source) == len(edit.target):
                     source, target = (
-                        f"(= (bank {start}) {number}) (= (mod (- {start} {bank.units[0]}) {move.width}) 0)"
+                        f"(aligned {start} {number} {bank.units[0]} {move.width})"
                         for start in (edit.source[0], edit.target[0])
                     )
                     source = f"(slot {edit.source[0]})" if move.kind is EditKind.RELOAD else source
@@ -143,17 +145,20 @@ def run(location: Location) -> Claims:
         yield f"(= (following {unit}) {following})", "a location is no run of units"
 
 
-def overlaps(instruction: Instruction, locations: tuple[Location, ...]) -> Claims:
-    fault = "two operands overlap that must not"
+def kept_apart(instruction: Instruction) -> Iterator[Apart]:
+    """Every overlap rule of an instruction, with those that its operands imply."""
+    yield from instruction.apart
     for index, written in enumerate(instruction.operands):
-        if written.is_def:
-            for other, operand in enumerate(instruction.operands):
-                if other not in (index, written.tied) and (operand.is_def or operand.late or written.early):
-                    yield disjoint(locations[index], locations[other]), fault
-    for apart in instruction.apart:
+        for other, operand in enumerate(instruction.operands if written.is_def else ()):
+            if other not in (index, written.tied) and (operand.is_def or operand.late or written.early):
+                yield Apart(index, other)
+
+
+def overlaps(instruction: Instruction, locations: tuple[Location, ...]) -> Claims:
+    for apart in kept_apart(instruction):
         first, second = locations[apart.first], locations[apart.second]
         same_start = f"(= {first[0]} {second[0]})" if apart.or_same_start else "false"
-        yield f"(or {same_start} {disjoint(first, second)})", fault
+        yield any_of((same_start, disjoint(first, second))), "two operands overlap that must not"
 
 
 def disjoint(first: Location, second: Location) -> str:

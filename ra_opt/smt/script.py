@@ -12,11 +12,26 @@ class OutOfTime(Exception):
 
 
 def all_of(formulas: Iterable[str]) -> str:
-    return f"(and true {' '.join(formulas)})"
+    return _join("and", "true", "false", formulas)
 
 
 def any_of(formulas: Iterable[str]) -> str:
-    return f"(or false {' '.join(formulas)})"
+    return _join("or", "false", "true", formulas)
+
+
+def _join(operator: str, neutral: str, decisive: str, formulas: Iterable[str]) -> str:
+    parts = [each for each in formulas if each != neutral]
+    if decisive in parts:
+        return decisive
+    return f"({operator} {' '.join(parts)})" if len(parts) > 1 else parts[0] if parts else neutral
+
+
+def negated(formula: str) -> str:
+    return {"true": "false", "false": "true"}.get(formula) or f"(not {formula})"
+
+
+def implies(condition: str, *alternatives: str) -> str:
+    return any_of((negated(condition), *alternatives))
 
 
 def one_of(term: str, numbers: Iterable[int]) -> str:
@@ -61,7 +76,7 @@ class Proof:
         if not self.claims:
             return None
         solver = z3.SimpleSolver()
-        solver.from_string("\n".join((*self.lines, f"(assert (not {all_of(self.claims)}))")))
+        solver.from_string("\n".join((*self.lines, f"(assert (not (and true {' '.join(self.claims)})))")))
         model = solve(solver, deadline)
         if model is None:
             return None

@@ -1,0 +1,40 @@
+"""Anything cheaper? z3 shows that no allocation in a move space costs less than a claimed optimum.
+
+Each space has an encoding that admits all of its allocations, at no more than their cost. So where the encoding
+has no solution below the claim, the claim holds. A solution is only a suspect: it counts once it has been
+sequenced, checked and costed. Otherwise the encoding is tightened to rule it out, and z3 is asked again.
+"""
+
+import time
+
+from ra_ir.cost import Prices, cost
+from ra_ir.function import ONCE
+from ra_ir.result import Space
+from ra_opt.smt import Cheaper, Verdict
+from ra_opt.smt.graph_space import cheaper_colouring
+from ra_opt.smt.script import OutOfTime
+from ra_opt.smt.split_witness import cheaper_allocation
+
+
+def confirm_optimal(prices: Prices, space: Space, claimed_cost: int | None, seconds: float) -> Verdict:
+    """`OPTIMAL` if nothing in `space` costs less, or `UNKNOWN` if the time runs out. Raises `Cheaper`.
+
+    A claimed cost of None says that the space holds no allocation at all.
+    """
+    if claimed_cost == 0:
+        return Verdict.OPTIMAL
+    search = cheaper_colouring if space is Space.GRAPH else cheaper_allocation
+    try:
+        allocation = search(prices, claimed_cost, time.monotonic() + seconds)
+    except OutOfTime:
+        return Verdict.UNKNOWN
+    if allocation is None:
+        return Verdict.OPTIMAL
+    amount = cost(prices, allocation)
+    claim = "there is none" if claimed_cost is None else f"the least cost is {claimed_cost / ONCE}"
+    raise Cheaper(
+        f"{prices.function.name}: z3 found an allocation in the {space} space that costs {amount / ONCE}, "
+        f"against the claim that {claim}",
+        allocation,
+        amount,
+    )

@@ -1,0 +1,194 @@
+"""The `split` space for z3: a Boolean for each item, unit and point, true if the unit holds the item there.
+
+Instructions and edges are encoded exactly. Three things make the encoding a relaxation of all that the checker
+accepts, and each can be tightened:
+
+- In a gap, the first few edits are encoded one by one. The rest are one parallel step, which pays a move for each
+  unit that it fills and a fetch for each item that was in no register, and so misses cycles and scratch.
+- The first few stack slots have names. All others are one unit, `OVERFLOW`, which holds any number of items.
+- Registers that cost something and that nothing tells apart are used in order, which loses only renamings.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+
+from ra_ir.cost import Prices
+from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Operand
+from ra_ir.machine import STACK, Location, Unit
+from ra_opt.smt.constraints import kept_apart
+from ra_opt.smt.formula import Formula
+from ra_opt.smt.script import all_of, any_of, implies, negated
+from ra_opt.smt.split_gaps import OVERFLOW, Gap, Place, State, Storage
+from ra_opt.smt.split_needs import Item, Needs
+
+Choice = dict[Location, str]
+"""A variable for each location that an operand can have."""
+
+
+class SplitEncoding:
+    def __init__(self, prices: Prices, deadline: float, slots: int, depths: Mapping[Place, int]) -> None:
+        self.prices, self.function, self.depths = prices, prices.function, depths
+        self.formula = Formula(prices, deadline)
+        self.needs = Needs(self.function)
+        self.storage = Storage(self.formula, self.needs, slots)
+        self.gaps: dict[Place, Gap] = {}
+        self.operands: dict[tuple[int, int], list[Choice]] = {}
+        self.entries = [
+            self.storage.state(needed[0]) if number else {item: {} for item in needed[0]}
+            for number, needed in enumerate(self.needs.before)
+        ]
+        for number in range(len(self.function.blocks)):
+            self.add_block(number)
+        self.overflows = self.storage.close()
+        """Whether the solution uses slots that have no name."""
+        self.add_register_costs()
+
+    def add_block(self, number: int) -> None:
+        block, state = self.function.blocks[number], self.entries[number]
+        for index, instruction in enumerate(block.instructions):
+            if (number, index) != (0, 0):
+                state = self.add_gap(Place(number, index, False), state)
+            choices = [self.add_operand(instruction, each, number) for each in instruction.operands]
+            self.operands[number, index] = choices
+            self.add_operand_rules(instruction, choices)
+            state = self.add_effect(instruction, choices, state, self.needs.before[number][index + 1])
+        for index in range(len(block.edges)):
+            self.add_edge(number, index, state)
+
+    def add_gap(self, place: Place, state: State) -> State:
+        self.gaps[place] = Gap(self.storage, place, state, self.depths.get(place, 0))
+        return self.gaps[place].after
+
+    def add_operand(self, instruction: Instruction, operand: Operand, block: int) -> Choice:
+        cls, formula = operand.cls, self.formula
+        barred = self.function.unusable | (instruction.destroys(cls.bits) if operand.late else frozenset())
+        locations = [
+            at for start in cls.starts if barred.isdisjoint(at := cls.bank.location(start, cls.width))
+        ]
+        if operand.stack_price is not None:
+            locations += self.storage.stack_locations(cls.width)
+        choice = {location: formula.variable() for location in locations}
+        formula.require(any_of(choice.values()))
+        formula.at_most_one(choice.values())
+        price = self.prices.block_weight(block) * self.prices.stack_operand(operand)
+        formula.charge(on_stack(choice), formula.scale * price)
+        for location, chosen in choice.items():
+            self.storage.touch(location, chosen, writes=operand.is_def)
+        return choice
+
+    def add_operand_rules(self, instruction: Instruction, choices: list[Choice]) -> None:
+        require = self.formula.require
+        for operand, choice in zip(instruction.operands, choices):
+            if operand.tied is not None:
+                for location, chosen in choice.items():
+                    require(implies(chosen, choices[operand.tied].get(location, "false")))
+        for apart in kept_apart(instruction):
+            first, second = choices[apart.first], choices[apart.second]
+            starts = {location[0]: chosen for location, chosen in second.items()}
+            covered = covers([second])
+            for location, chosen in first.items():
+                overlap = any_of(covered.get(unit, "false") for unit in location)
+                excuse = starts.get(location[0], "false") if apart.or_same_start else "false"
+                require(implies(chosen, negated(overlap), excuse))
+        if instruction.stack_sets:
+            stacked = list(map(on_stack, choices))
+            forms = (
+                all_of(each if index in form else negated(each) for index, each in enumerate(stacked))
+                for form in (frozenset(), *instruction.stack_sets)
+            )
+            require(any_of(forms))
+
+    def add_effect(
+        self, instruction: Instruction, choices: list[Choice], before: State, needed: set[Item]
+    ) -> State:
+        """Uses find their lanes in `before`. Return the state that the instruction leaves."""
+        formula, read = self.formula, set()
+        given: dict[int, dict[Unit, list[str]]] = {}
+        for operand, choice in zip(instruction.operands, choices):
+            for offset, lane in enumerate(operand.lanes):
+                if operand.is_def:
+                    given[lane] = defaultdict(list)
+                    for location, chosen in choice.items():
+                        given[lane][location[offset]].append(chosen)
+                elif lane != UNDEFINED:
+                    read.add(item := self.needs.item(lane, operand.cls.bits))
+                    for location, chosen in choice.items():
+                        formula.require(implies(chosen, before[item].get(location[offset], "false")))
+        overwritten = covers(
+            choice for operand, choice in zip(instruction.operands, choices) if operand.is_def
+        )
+        after: State = {}
+        for item in sorted(needed):
+            if item.lane in given:
+                after[item] = {unit: formula.name(any_of(ways)) for unit, ways in given[item.lane].items()}
+                continue
+            destroyed = instruction.destroys(min(item.bits, self.function.value_of[item.lane].bits))
+            after[item] = {}
+            for unit, held in before[item].items():
+                survives = "false" if unit in destroyed else negated(overwritten.get(unit, "false"))
+                if item not in read:
+                    # Nothing reads a copy that is lost here, so the gap before may as well forget it.
+                    formula.require(implies(held, survives))
+                if unit not in destroyed:
+                    after[item][unit] = formula.name(all_of((held, survives))) if item in read else held
+        return after
+
+    def add_edge(self, number: int, index: int, at_end: State) -> None:
+        edge = self.function.blocks[number].edges[index]
+        state = {
+            item: {unit: held for unit, held in at_end[item].items() if unit not in edge.clobbers}
+            for item in sorted(self.needs.on_edge(edge))
+        }
+        if self.function.edge_site(number, index) is not EdgeSite.NONE:
+            state = self.add_gap(Place(number, index, True), state)
+        bound = self.needs.binding(edge)
+        for (lane, bits), holders in self.entries[edge.target].items():
+            if (argument := bound.get(lane, lane)) != UNDEFINED:
+                for unit, held in holders.items():
+                    self.formula.require(implies(held, state[Item(argument, bits)].get(unit, "false")))
+
+    def add_register_costs(self) -> None:
+        formula, costs = self.formula, self.prices.unit_costs
+        used = {unit: formula.variable() for unit in sorted(costs)}
+        for unit, paid in used.items():
+            formula.require(implies(any_of(self.storage.writes[unit]), paid))
+            formula.charge(paid, formula.scale * costs[unit])
+        alike = defaultdict(list)
+        distinctions = self.distinctions()
+        for unit, paid in used.items():
+            alike[costs[unit], *(unit in each for each in distinctions)].append(paid)
+        for group in alike.values():
+            for earlier, later in pairwise(group):
+                formula.require(implies(later, earlier))
+
+    def distinctions(self) -> set[frozenset[Unit]]:
+        """Sets of units, such that two units that no set separates can be exchanged in any allocation."""
+        function = self.function
+        instructions = [each for block in function.blocks for each in block.instructions]
+        remats = [value.remat for value in function.values if value.remat]
+        classes = {each.cls for each in (*remats, *(op for each in instructions for op in each.operands))}
+        wide = [cls.bank for cls in classes if cls.width > 1]
+        wide += (bank for bank in function.machine.banks if any(move.width > 1 for move in bank.moves))
+        return {
+            *(frozenset(bank.units) for bank in function.machine.banks),
+            *(frozenset(cls.starts) for cls in classes),
+            *(each.clobbers for each in (*instructions, *remats)),
+            *(each.trim.units for each in instructions if each.trim),
+            *(edge.clobbers for block in function.blocks for edge in block.edges),
+            *(frozenset({unit}) for bank in set(wide) for unit in bank.units),
+        }
+
+
+def on_stack(choice: Choice) -> str:
+    return any_of(chosen for location, chosen in choice.items() if location[0] >= STACK)
+
+
+def covers(choices: Iterable[Choice]) -> dict[Unit, str]:
+    """For each unit with a name, whether one of these operands takes it."""
+    ways = defaultdict(list)
+    for choice in choices:
+        for location, chosen in choice.items():
+            for unit in location:
+                ways[unit].append(chosen)
+    return {unit: any_of(each) for unit, each in ways.items() if unit != OVERFLOW}
