@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import fsum
 
-from ra_ir.result import Result, Space
+from ra_ir.result import Result, Space, Status
 
 FunctionKey = tuple[str | None, str]
 """A function's file and name."""
@@ -25,12 +25,15 @@ def function_key(result: Result) -> FunctionKey:
 
 
 def checked_cost(result: Result) -> float | None:
-    return result.cost if result.checked else None
+    """The cost, unless the allocation failed a check. A later one, such as z3's, makes the row an error."""
+    return result.cost if result.checked and result.status is not Status.ERROR else None
 
 
 def is_fallback(result: Result) -> bool:
     """Whether the allocation stands in for one that the allocator failed to deliver."""
-    return result.checked and result.reason is not None
+    if checked_cost(result) is None or result.reason is None:
+        return False
+    return not result.reason.startswith("z3")  # Its silence leaves the allocation what it was.
 
 
 def outcome(result: Result) -> str:

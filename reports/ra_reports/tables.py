@@ -81,7 +81,7 @@ def _exceptions(comparison: Comparison) -> Table:
         measured, count = comparison.nearest(label), Counter[str]()
         for key, result in results.items():
             if key not in measured:
-                count["no bound" if result.checked else outcome(result)] += 1
+                count[outcome(result) if checked_cost(result) is None else "no bound"] += 1
             if is_fallback(result):
                 count["fallback"] += 1
         counts[label] = count
@@ -112,11 +112,22 @@ def worst(comparison: Comparison) -> Table:
 
 
 def function_names(comparison: Comparison) -> dict[FunctionKey, str]:
-    """Each function's name, with its file where another file has the same name."""
+    """Each function's name, with its file where the name is not enough. An unreadable file has no name."""
     uses = Counter(name for _, name in comparison.functions)
     return {
-        (file, name): f"{name} ({file})" if uses[name] > 1 else name for file, name in comparison.functions
+        (file, name): name if name and uses[name] == 1 else f"{name} ({file})".lstrip()
+        for file, name in comparison.functions
     }
+
+
+def cost_cell(result: Result, standing: Standing | None) -> str:
+    """A cost with its gap, or why there is none."""
+    if checked_cost(result) is None:
+        return outcome(result)
+    text = f"fallback {number(result.cost)}" if is_fallback(result) else number(result.cost)
+    if standing is None:
+        return text
+    return f"{text} ({'optimal' if standing.cost == standing.bound else _gap(standing)})"
 
 
 def _gap(standing: Standing) -> str:
@@ -129,12 +140,7 @@ def _side_by_side(comparison: Comparison) -> Table:
     def cell(key: FunctionKey, label: str) -> str:
         if (result := comparison.functions[key].get(label)) is None:
             return "-"
-        if checked_cost(result) is None:
-            return outcome(result)
-        text = f"fallback {number(result.cost)}" if is_fallback(result) else number(result.cost)
-        if (standing := nearest[label].get(key)) is None:
-            return text
-        return f"{text} ({'optimal' if standing.cost == standing.bound else _gap(standing)})"
+        return cost_cell(result, nearest[label].get(key))
 
     names = function_names(comparison)
     rows = [

@@ -134,3 +134,12 @@ def test_control_characters_are_spelt_out(style):
     text = format_results([row("a\x1b[2J\nb", "irc", GRAPH, 1)], style)
     assert "\x1b" not in text
     assert "x1b" in text
+
+
+def test_an_allocation_that_z3_refutes_is_an_error_and_one_that_it_leaves_open_is_no_fallback():
+    results = [
+        row("f", "optimal", SPLIT, 3, status=Status.ERROR, reason="z3 found a difference"),
+        row("g", "optimal", SPLIT, 3, 3, reason="z3 gave no answer: out of memory"),
+    ]
+    table = summary(Comparison(results))[2]
+    assert (table.headers[2:], table.rows) == (("error",), [["optimal", "2", "1"]])

@@ -1,0 +1,90 @@
+"""The data from which the page draws one function, when it is asked to.
+
+Each function is compressed on its own, so the browser holds thousands and unpacks one.
+"""
+
+import base64
+import json
+import zlib
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any
+
+from ra_ir.allocation import Allocation
+from ra_ir.cost import Charge, Prices, charges
+from ra_ir.function import ONCE, UNDEFINED, Block, Function, Lane
+from ra_ir.liveness import Liveness
+from ra_ir.machine import STACK
+from ra_ir.result import Result
+from ra_reports.occupancy import stays
+
+
+def pack_details(function: Function, results: Mapping[str, Result]) -> str | None:
+    """The function and its checked allocations, as JSON in zlib in base 64, or None if it has none."""
+    liveness = Liveness(function)
+    allocations = {
+        label: _allocation(Prices(function, result.objective), liveness, result.allocation)
+        for label, result in results.items()
+        if result.checked and result.allocation
+    }
+    if not allocations:
+        return None
+    details = {"blocks": [_block(function, block) for block in function.blocks], "allocations": allocations}
+    return base64.b64encode(zlib.compress(json.dumps(details, separators=(",", ":")).encode())).decode()
+
+
+def _block(function: Function, block: Block) -> dict[str, Any]:
+    return {
+        "name": block.name,
+        "frequency": block.frequency / ONCE,
+        "parameters": _spell_values(function, block.parameters),
+        "edges": [
+            [function.blocks[edge.target].name, _spell_values(function, edge.arguments)]
+            for edge in block.edges
+        ],
+        "instructions": [
+            [
+                each.opcode,
+                [[int(op.is_def), "+".join(_spell_values(function, op.lanes))] for op in each.operands],
+                each.attributes,
+            ]
+            for each in block.instructions
+        ],
+    }
+
+
+def _spell_values(function: Function, lanes: tuple[Lane, ...]) -> list[str]:
+    """Lanes as words, with just its name for a whole value."""
+    words = []
+    for value, group in groupby(lanes, lambda lane: None if lane == UNDEFINED else function.value_of[lane]):
+        run = list(group)
+        words += [f"%{value.name}"] if value and run == list(value.lanes) else map(function.spell_lane, run)
+    return words
+
+
+def _allocation(prices: Prices, liveness: Liveness, allocation: Allocation) -> dict[str, Any]:
+    function, spell = prices.function, prices.function.machine.spell
+    return {
+        "locations": [[list(map(spell, each)) for each in block.operands] for block in allocation.blocks],
+        "charges": [
+            [each.block, each.instruction, each.edge, each.what, _describe(function, each), each.cost / ONCE]
+            for each in charges(prices, allocation)
+        ],
+        "units": [
+            [
+                unit,
+                spell((unit,)),
+                unit >= STACK,
+                [[function.spell_lane(s.lane), s.start, s.end] for s in group],
+            ]
+            for unit, group in groupby(stays(liveness, allocation), lambda stay: stay.unit)
+        ],
+    }
+
+
+def _describe(function: Function, charge: Charge) -> str:
+    spell, edit = function.machine.spell, charge.edit
+    if edit is not None:
+        source = spell(edit.source) if edit.constant is None else function.spell_lane(edit.constant)
+        return f"{edit.kind} {spell(edit.target)} ← {source}"
+    return charge.what if charge.unit is None else f"use of {spell((charge.unit,))}"

@@ -1,0 +1,239 @@
+"use strict";
+
+const PAGE = 200;
+const { labels, functions } = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+const price = (cost) => cost.toLocaleString("en-US", { maximumFractionDigits: 3 });
+const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
+
+// Strings among the children become text nodes, so no name is ever read as markup.
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node[name] = value;
+    else if (value !== null) node.setAttribute(name, value);
+  }
+  for (const child of children.flat(Infinity)) node.append(child);
+  return node;
+}
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+// The table of functions
+
+const view = { column: null, descending: true, shown: PAGE, scroll: 0 };
+const link = (entry) => html("a", { href: `#${entry.index}` }, entry.name);
+const columns = [
+  { title: "function", side: "left", key: (entry) => entry.name, cell: link },
+  { title: "instructions", side: "right", key: (entry) => entry.size, cell: (entry) => price(entry.size) },
+  ...labels.map((label) => ({
+    title: label,
+    side: "right",
+    key: (entry) => entry.cells[label]?.[byId("measure").value] ?? null,
+    cell: ({ cells }) => html("span", { title: cells[label]?.reason ?? null }, cells[label]?.text ?? "-"),
+  })),
+];
+
+function compareEntries(first, second) {
+  const [a, b] = [first, second].map(view.column.key);
+  if (a === null || b === null) return (a === null) - (b === null);
+  return ((a > b) - (a < b)) * (view.descending ? -1 : 1);
+}
+
+function header(column) {
+  const order = view.descending ? "descending" : "ascending";
+  const onclick = () => {
+    view.descending = view.column === column ? !view.descending : column.side === "right";
+    view.column = column;
+    drawTable();
+  };
+  const attributes = { class: column.side, "aria-sort": view.column === column ? order : null };
+  return html("th", attributes, html("button", { onclick }, column.title));
+}
+
+function drawTable() {
+  const wanted = byId("filter").value.toLowerCase();
+  const entries = functions.filter((each) => `${each.name} ${each.file ?? ""}`.toLowerCase().includes(wanted));
+  if (view.column) entries.sort(compareEntries);
+  const row = (entry) => html("tr", {}, columns.map((each) => html("td", { class: each.side }, each.cell(entry))));
+  byId("functions").replaceChildren(
+    html("thead", {}, html("tr", {}, columns.map(header))),
+    html("tbody", {}, entries.slice(0, view.shown).map(row)),
+  );
+  byId("more").hidden = entries.length <= view.shown;
+  byId("more").textContent = `Show more (${view.shown} of ${entries.length})`;
+}
+
+// Two allocations of one function, instruction by instruction
+
+function spellInstruction([opcode, operands, attributes], locations) {
+  const words = operands.map(([isDef, lanes], index) => [isDef, `${lanes}@${locations[index]}`]);
+  const [defs, uses] = [1, 0].map((kind) => words.filter(([isDef]) => isDef === kind).map(([, word]) => word));
+  return `${defs.length ? `${defs.join(", ")} = ` : ""}${opcode} ${[...uses, ...attributes].join(", ")}`;
+}
+
+const spellTarget = (name, lanes) => (lanes.length ? `${name}(${lanes.join(", ")})` : name);
+const line = (text, note = "", kind = null) =>
+  html("div", { class: kind }, html("span", {}, text), html("b", {}, note));
+
+function groupCharges(charges, keyOf) {
+  const groups = new Map();
+  for (const [block, instruction, edge, what, text, cost] of charges) {
+    const charge = { block, instruction, edge, what, text, cost };
+    if (!groups.has(keyOf(charge))) groups.set(keyOf(charge), []);
+    groups.get(keyOf(charge)).push(charge);
+  }
+  return groups;
+}
+
+function listing(blocks, pair) {
+  const placeOf = ({ block, instruction, edge, what }) =>
+    what === "register" ? "function" : `${block} ${instruction} ${edge}`;
+  const byPlace = pair.map(({ charges }) => groupCharges(charges, placeOf));
+  const byBlock = pair.map(({ charges }) => groupCharges(charges, (c) => c.what !== "register" && c.block));
+  const rows = [];
+  const add = (attributes, cell) =>
+    rows.push(html("tr", attributes, pair.map((_, side) => html("td", {}, cell(side)))));
+  const addCharges = (place) => {
+    const lines = (side) =>
+      (byPlace[side].get(place) ?? []).map((each) => line(each.text, price(each.cost), `charge ${each.what}`));
+    if (byPlace.some((each) => each.has(place))) add({}, lines);
+  };
+  addCharges("function");
+  blocks.forEach((block, number) => {
+    const title = `${spellTarget(block.name, block.parameters)}  freq ${price(block.frequency)}`;
+    const total = (side) => sum((byBlock[side].get(number) ?? []).map((each) => each.cost));
+    add({ class: "block" }, (side) => line(title, total(side) ? price(total(side)) : ""));
+    block.instructions.forEach((instruction, index) => {
+      addCharges(`${number} ${index} null`);
+      add({ class: "instruction" }, (side) =>
+        line(spellInstruction(instruction, pair[side].locations[number][index])));
+    });
+    block.edges.forEach(([target, lanes], index) => {
+      add({}, () => line(`→ ${spellTarget(target, lanes)}`));
+      addCharges(`${number} null ${index}`);
+    });
+  });
+  return html("table", { class: "listing" }, html("tbody", {}, rows));
+}
+
+// Which value holds which unit, over time. Two ticks make an instruction.
+
+function colourOf(value) {
+  const hash = [...value.replace(/\[\d+]$/, "")].reduce((h, c) => (h * 31 + c.codePointAt(0)) % 9973, 0);
+  return `hsl(${(hash * 137.5) % 360} 60% ${66 + (hash % 3) * 7}%)`;
+}
+
+function pick(value, instruction) {
+  for (const each of document.querySelectorAll(".picked")) each.classList.remove("picked");
+  for (const bar of document.querySelectorAll("rect[data-value]"))
+    bar.classList.toggle("picked", bar.dataset.value === value);
+  instruction?.classList.add("picked");
+  instruction?.scrollIntoView({ block: "center" });
+}
+
+function occupancy(blocks, allocation, units, room) {
+  const [ROW, TOP, NAMES] = [13, 16, 48];
+  const ticks = 2 * sum(blocks.map((block) => block.instructions.length));
+  const scale = Math.max((room - NAMES) / ticks, 2);
+  const height = TOP + ROW * units.length;
+  const shapes = [];
+  let tick = 0;
+  for (const { name, instructions } of blocks) {
+    shapes.push(svg("path", { class: "grid", d: `M${tick * scale},0V${height}` }));
+    if (2 * instructions.length * scale > 6 * name.length + 4)
+      shapes.push(svg("text", { x: tick * scale + 3, y: 11 }, name));
+    tick += 2 * instructions.length;
+  }
+  const staysOf = new Map(allocation.units.map(([unit, , , stays]) => [unit, stays]));
+  units.forEach(([unit, name, onStack], row) => {
+    const y = TOP + row * ROW;
+    if (onStack) shapes.push(svg("rect", { class: "stack", y, width: ticks * scale, height: ROW }));
+    for (const [value, start, end] of staysOf.get(unit) ?? []) {
+      const [x, width] = [start * scale, Math.max((end - start) * scale - 1, 2)];
+      const onclick = () => pick(value);
+      const ondblclick = () => pick(value, document.querySelectorAll(".instruction")[start >> 1]);
+      const bar = { x, y: y + 1, width, height: ROW - 2, rx: 2, fill: colourOf(value), "data-value": value };
+      shapes.push(svg("rect", { ...bar, onclick, ondblclick }, svg("title", {}, `${value} in ${name}`)));
+      if (width > 6.5 * value.length + 4) shapes.push(svg("text", { class: "value", x: x + 2, y: y + 10 }, value));
+    }
+  });
+  const names = units.map(([, name], row) => svg("text", { y: TOP + row * ROW + 10 }, name));
+  const plot = html("div", { onscroll: scrollTogether }, svg("svg", { width: ticks * scale, height }, shapes));
+  return html("div", { class: "occupancy" }, svg("svg", { width: NAMES, height }, names), plot);
+}
+
+function scrollTogether({ target }) {
+  for (const plot of document.querySelectorAll(".occupancy div")) plot.scrollLeft = target.scrollLeft;
+}
+
+// The view of one function
+
+async function unpack(packed) {
+  const bytes = Uint8Array.from(atob(packed), (each) => each.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+function heading(entry, { allocations }, label, onchange) {
+  const option = (each) => html("option", { value: each, selected: each === label ? "" : null }, each);
+  const parts = [...groupCharges(allocations[label].charges, (each) => each.what)].map(
+    ([what, all]) => `${what} ×${all.length}: ${price(sum(all.map((each) => each.cost)))}`);
+  return html("div", {},
+    html("select", { onchange, "aria-label": "Allocator" }, Object.keys(allocations).map(option)),
+    `cost ${entry.cells[label].text}`,
+    html("p", { class: "note" }, parts.join(" · ") || "no edits"));
+}
+
+function drawPair(into, entry, details, chosen) {
+  const pair = chosen.map((label) => details.allocations[label]);
+  const choose = (side) => (event) => drawPair(into, entry, details, chosen.with(side, event.target.value));
+  const named = new Map(pair.flatMap(({ units }) => units.map((unit) => [unit[0], unit])));
+  const units = [...named.values()].sort(([first], [second]) => first - second);
+  const room = Math.floor(into.clientWidth / 2) - 14;
+  into.replaceChildren(
+    html("div", { class: "pair" }, chosen.map((label, side) => heading(entry, details, label, choose(side)))),
+    html("div", { class: "pair" }, pair.map((each) => occupancy(details.blocks, each, units, room))),
+    html("p", { class: "note" }, "Click a bar to mark its value on both sides; double-click to go to its code."),
+    listing(details.blocks, pair),
+  );
+}
+
+async function drawFunction(entry) {
+  const reasons = Object.entries(entry.cells).filter(([, cell]) => cell.reason);
+  const body = html("div", {}, entry.details ? "" : "There is no allocation to show.");
+  byId("function").replaceChildren(
+    html("a", { href: "#" }, "← All functions"),
+    html("h1", {}, entry.name),
+    html("p", { class: "note" }, `${entry.file ? `${entry.file}, ` : ""}${price(entry.size)} instructions`),
+    ...reasons.map(([label, cell]) => html("p", {}, `${label}: ${cell.reason}`)),
+    body,
+  );
+  if (!entry.details) return;
+  const details = await unpack(entry.details);
+  const byCost = Object.keys(details.allocations).sort((a, b) => entry.cells[b].cost - entry.cells[a].cost);
+  const sorted = byCost.includes(view.column?.title) && view.column.title !== byCost.at(-1);
+  drawPair(body, entry, details, [sorted ? view.column.title : byCost[0], byCost.at(-1)]);
+}
+
+function route() {
+  const entry = /^#\d+$/.test(location.hash) && functions[Number(location.hash.slice(1))];
+  if (!byId("overview").hidden) view.scroll = scrollY;
+  byId("overview").hidden = Boolean(entry);
+  byId("function").hidden = !entry;
+  if (entry) drawFunction(entry);
+  else byId("function").replaceChildren();
+  scrollTo(0, entry ? 0 : view.scroll);
+}
+
+functions.forEach((entry, index) => (entry.index = index));
+const named = new Map(functions.map((entry) => [entry.name, entry]));
+for (const cell of document.querySelectorAll("#worst td:nth-child(2)"))
+  cell.replaceChildren(link(named.get(cell.textContent)));
+byId("filter").oninput = byId("measure").onchange = drawTable;
+byId("more").onclick = () => {
+  view.shown *= 2;
+  drawTable();
+};
+addEventListener("hashchange", route);
+drawTable();
+route();
