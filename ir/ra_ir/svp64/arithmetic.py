@@ -89,7 +89,7 @@ class Arithmetic:
         return Number(kernel.concat(*reversed(done))[: words_for(0, most)], 0, most)
 
     def schoolbook(self, a: Number, b: Number) -> Number:
-        """The product of numbers that are not negative: a row for each word of the shorter, summed in place."""
+        """The product of numbers that are not negative: one row for each word of the shorter."""
         if len(a) < len(b):
             a, b = b, a
         kernel, most = self.kernel, a.most * b.most
@@ -114,9 +114,9 @@ class Arithmetic:
     def _combine(self, a: Number, b: Number, shift: int, least: int, most: int, subtract: bool) -> Number:
         kernel, width = self.kernel, words_for(least, most)
         low, x, y = a.words[:shift], a.words[shift:width], b.words[: max(width - shift, 0)]
-        if not y or not (x or a.signed or subtract):
-            if len(low) + len(x) + len(y) == width:
-                return Number(kernel.concat(low, x, y), least, most)
+        overlap = bool(y) and (bool(x) or a.signed or subtract)
+        if not overlap and len(low) + len(x) + len(y) == width:
+            return Number(kernel.concat(low, x, y), least, most)
         x_fill, y_fill = self._fill(a, width), self._fill(b, width - shift)
         done, carry = [low], self._start_carry(subtract)
         for start, stop in pairwise(sorted({0, len(x), len(y), width - shift})):

@@ -127,14 +127,14 @@ class Kernel:
     ) -> tuple[Words, Carry]:
         """a + b + carry, and the carry out. Without `carry`, this clears it first."""
         addends = self._addends(a, b)
-        return self._with_carry("adde", addends, carry or self.clear_carry())
+        return self._with_carry("adde", addends, self.clear_carry() if carry is None else carry)
 
     def subtract(
         self, a: Source | Repeated, b: Source | Repeated, carry: Carry | None = None
     ) -> tuple[Words, Carry]:
-        """a - b - 1 + carry, and a carry that is clear after a borrow. Without `carry`, this sets it first."""
+        """a - b - 1 + carry, and a carry, clear after a borrow. Without `carry`, this sets it first."""
         addends = self._addends(a, b)
-        return self._with_carry("subfe", addends[::-1], carry or self.set_carry())
+        return self._with_carry("subfe", addends[::-1], self.set_carry() if carry is None else carry)
 
     def add_carry(self, a: Source, carry: Carry) -> tuple[Words, Carry]:
         """a + carry, and the carry out."""
@@ -166,7 +166,7 @@ class Kernel:
         return self.shift_right(a, count, self.sign(a))
 
     def sign(self, a: Source) -> Words:
-        """A word of ones if `a` is negative in two's complement, and otherwise zero. It destroys the carry."""
+        """A word of ones if `a` is negative in two's complement, or else zero. It destroys the carry."""
         return Words(self, *self._add("sradi", [self._lanes(a)[-1:]], 1, BITS - 1))
 
     def load(self, address: Words, words: int, offset: int = 0, memory: Memory | None = None) -> Words:

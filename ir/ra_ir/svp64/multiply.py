@@ -71,7 +71,7 @@ class _Toom(Arithmetic):
 
     def _toom2(self, xs: list[Number], ys: list[Number], most: Callable[..., int]) -> list[Number]:
         """From the points 0, 1 and infinity."""
-        at_1 = self._product(self.add(*xs), self.add(*ys), len(xs[0]))
+        at_1 = self._product(self.add(xs[0], xs[1]), self.add(ys[0], ys[1]), len(xs[0]))
         c0 = self.multiply(xs[0].words, ys[0].words)
         rest = self.subtract(at_1, c0, most=most(0, 1, 1))
         c2 = self.multiply(xs[1].words, ys[1].words)

@@ -118,7 +118,7 @@ class _Processor:
             if opcode in _STEPS:
                 self.compute(opcode, numbers, immediates)
             else:
-                self.access(opcode, *numbers, offset=immediates[0] + element * BYTES)
+                self.access(opcode, numbers[0], numbers[1], immediates[0] + element * BYTES)
 
     def set_length(self, fields: list[int]) -> None:
         self.length = fields[2]
@@ -167,4 +167,4 @@ class _Processor:
 
 def _immediate(opcode: str, field: str) -> int:
     operation = isa.OPERATIONS.get(opcode)
-    return isa.read_immediate(opcode, field, operation.immediate if operation else isa.IMMEDIATES)
+    return isa.read_immediate(opcode, field, (operation and operation.immediate) or isa.IMMEDIATES)

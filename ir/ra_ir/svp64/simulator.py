@@ -1,4 +1,4 @@
-"""Running a kernel. Before allocation each lane has a word of its own; after it, its assembly is what runs."""
+"""Running a kernel. Before allocation each lane has a word of its own; after it, the assembly runs."""
 
 from collections.abc import Sequence
 
