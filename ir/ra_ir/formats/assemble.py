@@ -8,7 +8,7 @@ from ra_ir.flow import reverse_postorder
 from ra_ir.formats import draft, frequencies, unbounded
 from ra_ir.formats.assemble_allocation import assemble_allocation
 from ra_ir.formats.names import Names, checked_bits, with_bits
-from ra_ir.formats.ssa import Position, build_ssa, drop_unnamed_values
+from ra_ir.formats.ssa import Position, build_ssa, tidy_values
 from ra_ir.formats.stored import Stored, located
 from ra_ir.formats.value_classes import operand_index, value_classes
 from ra_ir.function import (
@@ -44,7 +44,7 @@ def _assemble(stated: draft.Function, names: Names) -> Stored:
     assembler = _Assembler(stated, names)
     plain = assembler.function()
     in_ssa = build_ssa(plain, assembler.copies)
-    function = prepare(in_ssa) if in_ssa is plain else drop_unnamed_values(prepare(in_ssa))
+    function = prepare(in_ssa) if in_ssa is plain else tidy_values(prepare(in_ssa))
     if not stated.allocated:
         return Stored(function)
     return Stored(function, assemble_allocation(stated, function, assembler.copies, names))

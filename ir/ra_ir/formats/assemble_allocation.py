@@ -50,13 +50,20 @@ def assemble_allocation(
     return Allocation(tuple(blocks))
 
 
+def only_location(operand: Operand) -> Location | None:
+    """Where an operand is if it has no choice, so that an allocated function need not say."""
+    if len(operand.cls.starts) == 1 and operand.stack_price is None:
+        return operand.cls.bank.location(operand.cls.starts[0], operand.cls.width)
+    return None
+
+
 def _location(
     names: Names, instruction: draft.Instruction, index: int, stated: draft.Operand, operand: Operand
 ) -> Location:
     if stated.at is not None:
         return names.location(stated.at)
-    if len(operand.cls.starts) == 1 and operand.stack_price is None:
-        return operand.cls.bank.location(operand.cls.starts[0], operand.cls.width)
+    if location := only_location(operand):
+        return location
     raise InputError(
         f"the function is allocated, but operand {index} of `{instruction.opcode}` has no location"
     )

@@ -7,6 +7,7 @@ from itertools import count
 from ra_ir.allocation import Edit
 from ra_ir.errors import InputError
 from ra_ir.formats import draft, frequencies
+from ra_ir.formats.assemble_allocation import only_location
 from ra_ir.formats.machine_draft import describe_class
 from ra_ir.formats.names import Names, with_bits
 from ra_ir.formats.stored import Stored
@@ -29,6 +30,8 @@ class _Describer:
         value_names = _distinct([value.name for value in function.values])
         self.name_of = [name for name, value in zip(value_names, function.values) for _ in value.lanes]
         self.runs = [block.frequency for block in function.blocks]
+        wide = ((name, location) for name, location in function.machine.aliases if len(location) > 1)
+        self.aliases = {function.machine.spell(location): name for name, location in wide if terse}
         self.added_classes: list[draft.Class] = []
         self.labels: dict[RegisterClass, str] = {}
         self.unit_lists: dict[frozenset[Unit], list[str]] = {}
@@ -117,10 +120,12 @@ class _Describer:
         stated.edges = [self.edge(number, index) for index in range(len(block.edges))]
         if self.allocation is not None:
             placed = self.allocation.blocks[number]
-            for instruction, locations, edits in zip(stated.instructions, placed.operands, placed.before):
-                instruction.before = self.edits(edits)
-                for operand, location in zip(instruction.operands, locations):
-                    operand.at = self.spell(location)
+            for index, instruction in enumerate(stated.instructions):
+                instruction.before = self.edits(placed.before[index])
+                operands = block.instructions[index].operands
+                for each, operand, location in zip(instruction.operands, operands, placed.operands[index]):
+                    if not self.terse or each.cls is None or location != only_location(operand):
+                        each.at = self.spell(location)
             for edge, edits in zip(stated.edges, placed.edges):
                 edge.edits = self.edits(edits)
         return stated
@@ -208,7 +213,8 @@ class _Describer:
         )
 
     def spell(self, location: Location) -> str:
-        return self.function.machine.spell(location)
+        spelt = self.function.machine.spell(location)
+        return self.aliases.get(spelt, spelt)
 
     def units(self, units: frozenset[Unit]) -> list[str]:
         if units not in self.unit_lists:
@@ -225,7 +231,7 @@ class _Describer:
     def label(self, cls: RegisterClass) -> str:
         """A name that means exactly `cls`. Where the machine has none, the function declares one."""
         if cls not in self.labels:
-            label, numbers = cls.name, count(2)
+            label, numbers = self.aliases.get(cls.name, cls.name), count(2)
             while (named := self.lookup(label)) not in (None, cls):
                 label = f"{cls.name.replace('..', '-')}.{next(numbers)}"
             if named is None:

@@ -21,6 +21,12 @@ class Statement(Node, kw_only=True):
     line: int | None = None
 
 
+class Item(str):
+    """An item of a register list that knows its line, since one list may be gathered from several."""
+
+    line: int
+
+
 class Move(Node):
     kind: str
     price: int

@@ -1,6 +1,6 @@
 """From a machine's draft to the machine, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -14,23 +14,12 @@ from ra_ir.verifier import verify_machine
 
 
 def assemble_machine(stated: draft.Machine) -> Machine:
-    """Each statement is verified as it is added, or may use what came before, so errors have its line."""
-    machine = Machine(stated.name, (), (), ())
     with located(line=stated.line):
-        if not stated.banks:
-            raise InputError(f"machine {stated.name} has no bank")
-        for bank in stated.banks:
-            with located(line=bank.line):
-                machine = _add_bank(machine, bank)
-        names = Names(machine)
-        aliases: list[tuple[str, Location]] = []
-        for alias in stated.aliases:
-            with located(line=alias.line):
-                aliases += _aliases(names, alias)
-        machine = replace(machine, aliases=tuple(aliases))
-        names, classes = Names(machine), []
+        machine = _with_aliases(_with_banks(stated), stated.aliases)
+        names, classes, taken = Names(machine), [], set[str]()
         for cls in stated.classes:
             with located(line=cls.line):
+                _claim("class", [cls.name], taken)
                 classes.append(names.make_class(cls))
                 names.add_class(cls.name, classes[-1])
         machine = replace(
@@ -43,23 +32,52 @@ def assemble_machine(stated: draft.Machine) -> Machine:
             jump_price=stated.jump_price,
         )
         verify_machine(machine)
-        if len(dict(aliases)) < len(aliases):
-            raise InputError("two aliases have the same name")
     return machine
 
 
-def _add_bank(machine: Machine, stated: draft.Bank) -> Machine:
-    first, names = len(machine.unit_names), list(machine.unit_names)
-    for item in stated.registers:
-        names += _new_names(item)
-        limits.require("register units", len(names), limits.UNITS)
-    if stated.unbounded and names[first:] != count_out(unbounded_registers(stated.name, len(names) - first)):
-        raise InputError(f"the registers of the unbounded bank {stated.name} count from {stated.name}0")
-    moves = DEFAULT_MOVES if stated.moves is None else tuple(map(_move, stated.moves))
-    bank = Bank(stated.name, range(first, len(names)), moves, stated.wraps, stated.unbounded)
-    machine = replace(machine, unit_names=tuple(names), banks=(*machine.banks, bank))
-    verify_machine(machine)
-    return machine
+def _with_banks(stated: draft.Machine) -> Machine:
+    if not stated.banks:
+        raise InputError(f"machine {stated.name} has no bank")
+    units: list[str] = []
+    banks, bank_names, register_names = [], set[str](), set[str]()
+    for each in stated.banks:
+        with located(line=each.line):
+            first = len(units)
+            for item in each.registers:
+                units += _new_names(item)
+                limits.require("register units", len(units), limits.UNITS)
+            names = units[first:]
+            _claim("bank", [each.name], bank_names)
+            _claim("register", map(str.lower, names), register_names)
+            if each.unbounded and names != _new_names(wanted := unbounded_registers(each.name, len(names))):
+                raise InputError(f"the registers of the unbounded bank {each.name} must be {wanted}")
+            moves = DEFAULT_MOVES if each.moves is None else tuple(map(_move, each.moves))
+            alone = Bank(each.name, range(len(names)), moves, each.wraps, each.unbounded)
+            verify_machine(Machine(stated.name, tuple(names), (alone,), ()))  # Here, a fault has a line.
+            banks.append(replace(alone, units=range(first, len(units))))
+    return Machine(stated.name, tuple(units), tuple(banks), ())
+
+
+def _with_aliases(machine: Machine, stated: list[draft.Alias]) -> Machine:
+    """An alias is one name for a location, or a range of names that share it out evenly."""
+    names, taken = Names(machine), set(map(str.lower, machine.unit_names))
+    aliases: list[tuple[str, Location]] = []
+    for alias in stated:
+        with located(line=alias.line):
+            new, units = _new_names(alias.name), names.register(alias.location)
+            _claim("register", map(str.lower, new), taken)
+            width, left_over = divmod(len(units), len(new))
+            if left_over:
+                raise InputError(f"{len(new)} names cannot share {len(units)} units evenly")
+            aliases += ((name, units[at * width : (at + 1) * width]) for at, name in enumerate(new))
+    return replace(machine, aliases=tuple(aliases))
+
+
+def _claim(kind: str, names: Iterable[str], taken: set[str]) -> None:
+    for name in names:
+        if name in taken:
+            raise InputError(f"{kind} {name} is named twice")
+        taken.add(name)
 
 
 def unbounded_registers(bank: str, count: int) -> str:
@@ -85,15 +103,6 @@ def _move(stated: draft.Move) -> Move:
     if stated.kind.lower() not in (EditKind.COPY, EditKind.SPILL, EditKind.RELOAD):
         raise InputError(f"a move is a copy, a spill or a reload, not `{stated.kind}`")
     return Move(EditKind(stated.kind.lower()), stated.price, stated.width)
-
-
-def _aliases(names: Names, stated: draft.Alias) -> list[tuple[str, Location]]:
-    """One name for a location, or a range of names that share it out evenly."""
-    new, location = _new_names(stated.name), names.register(stated.location)
-    width, left_over = divmod(len(location), len(new))
-    if left_over:
-        raise InputError(f"{len(new)} names cannot share {len(location)} units evenly")
-    return [(name, location[index * width : (index + 1) * width]) for index, name in enumerate(new)]
 
 
 def describe_machine(machine: Machine) -> draft.Machine:

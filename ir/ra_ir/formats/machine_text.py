@@ -27,9 +27,9 @@ def parse_machine(name: str, opening: Line, rest: Iterator[Line]) -> draft.Machi
         if line.take("bank"):
             machine.banks.append(_parse_bank(line))
         elif line.take("alias"):
-            alias = line.register()
+            alias = line.name("the alias")
             line.expect("=")
-            machine.aliases.append(draft.Alias(alias, line.register(), line=line.number))
+            machine.aliases.append(draft.Alias(alias, line.name("a location"), line=line.number))
         elif line.take("class"):
             machine.classes.append(parse_class(line))
         elif line.take("reserved"):
@@ -62,7 +62,9 @@ def parse_class(line: Line) -> draft.Class:
 
 def _parse_bank(line: Line) -> draft.Bank:
     name = line.name("the bank's name")
-    bank = draft.Bank(name, line.listed(line.register) if line.take("=") else [], line=line.number)
+    bank = draft.Bank(name, [], line=line.number)
+    if line.take("="):
+        bank.registers = line.listed(lambda: line.name("a register"))
     while not line.done:
         if line.take("moves"):
             bank.moves = line.enclosed(lambda: _parse_move(line))

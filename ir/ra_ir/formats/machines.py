@@ -17,18 +17,24 @@ SUFFIX = ".machine"
 
 
 def shipped_machines() -> list[str]:
-    return sorted(_shipped_files())
+    # The LLVM reader is large, so it is imported only when a name is not that of a file.
+    from ra_ir.llvm.targets import TARGETS
+
+    return sorted({*_shipped_files(), *TARGETS})
 
 
 def load_machine(name_or_path: str | Path, beside: str | None = None) -> Machine:
     """A shipped machine, or the one in a file. A relative path starts at the folder of file `beside`."""
-    if isinstance(name_or_path, str) and (shipped := _shipped_files().get(name_or_path.lower())):
-        path = shipped
-    else:
-        path = Path(beside or "").parent / name_or_path
-        if not os.path.isfile(path):
-            known = ", ".join(shipped_machines())
-            raise InputError(f"machine {name_or_path} is no file, and none of those shipped: {known}")
+    name = name_or_path.lower() if isinstance(name_or_path, str) else ""
+    path = _shipped_files().get(name)
+    if path is None and name in shipped_machines():
+        from ra_ir.llvm.facts import facts_for
+
+        return facts_for(name).machine
+    path = path or Path(beside or "").parent / name_or_path
+    if not os.path.isfile(path):  # Unlike Path.is_file, this does not raise for a name that is too long.
+        known = ", ".join(shipped_machines())
+        raise InputError(f"machine {name_or_path} is no file, and none of those shipped: {known}")
     return read_machine(read_file(path), str(path))
 
 

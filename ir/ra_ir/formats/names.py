@@ -7,6 +7,7 @@ from dataclasses import replace
 from ra_ir import limits
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
+from ra_ir.formats.stored import located
 from ra_ir.machine import STACK, WHOLE, Bank, Location, Machine, RegisterClass, Unit, on_stack
 
 SLOT = re.compile(r"slot([0-9]{1,9})", re.IGNORECASE)
@@ -78,7 +79,8 @@ class Names:
         """A register list. An item is a register, a range, a range with a step, a class or a bank."""
         found: list[Location] = []
         for item in items:
-            found += self._members(item)
+            with located(line=item.line if isinstance(item, draft.Item) else None):
+                found += self._members(item)
             limits.require("registers in a list", len(found), limits.UNITS)
         return found
 

@@ -36,15 +36,16 @@ def build_ssa(function: Function, copies: Collection[Position]) -> Function:
     return _Renamer(function, variables, joins, copies).run(flow)
 
 
-def drop_unnamed_values(function: Function) -> Function:
-    """`function` without the values that nothing defines any longer, such as the targets of copies."""
-    defined = {lane for block in function.blocks for lane in _defined(block)}
+def tidy_values(function: Function) -> Function:
+    """`function` with its constants first, and then the values that still have defs, in their order."""
+    kept = {value.lanes: value for value in function.values if value.remat}
+    for block in function.blocks:
+        kept.update((function.value_of[lane].lanes, function.value_of[lane]) for lane in _defined(block))
     values, new = [], {UNDEFINED: UNDEFINED}
-    for value in function.values:
-        if value.remat or not defined.isdisjoint(value.lanes):
-            lanes = range(len(new) - 1, len(new) - 1 + len(value.lanes))
-            new.update(zip(value.lanes, lanes))
-            values.append(replace(value, lanes=lanes))
+    for value in kept.values():
+        lanes = range(len(new) - 1, len(new) - 1 + len(value.lanes))
+        new.update(zip(value.lanes, lanes))
+        values.append(replace(value, lanes=lanes))
 
     def renumber(lanes: tuple[Lane, ...]) -> tuple[Lane, ...]:
         return tuple(new[lane] for lane in lanes)

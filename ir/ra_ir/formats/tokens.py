@@ -7,6 +7,7 @@ from typing import NoReturn, TypeVar
 import msgspec
 
 from ra_ir.errors import InputError
+from ra_ir.formats import draft
 
 _WORD = r"(?:[\w.$*/+]|-(?!>))++"
 _VALUE_NAME = r"[\w.$]++"
@@ -103,7 +104,9 @@ class Line:
         return items
 
     def register(self) -> str:
-        return self.name("a register")
+        item = draft.Item(self.name("a register"))
+        item.line = self.number
+        return item
 
     def _text(self, skip: int) -> str:
         text = self.tokens[self._next][skip:]
