@@ -1,26 +1,55 @@
 """Fast allocators that prove nothing."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, TypeVar
 
-from ra_heuristic import irc
+from ra_heuristic import irc, linear_scan, shared_reloads
+from ra_heuristic.spill_choice import SpillChoice
 from ra_ir.allocation import Allocation
 from ra_ir.cost import Prices
+from ra_ir.graph import Colouring, Graph
 from ra_ir.graph_builder import build_graph
+from ra_ir.graph_steps import Trace
 from ra_ir.realise import realise
 from ra_ir.result import Space
+
+_Input = TypeVar("_Input", contravariant=True)
+_Output = TypeVar("_Output", covariant=True)
+
+
+class _Method(Protocol[_Input, _Output]):
+    def __call__(self, subject: _Input, /, trace: Trace | None = None) -> _Output: ...
 
 
 @dataclass(frozen=True)
 class Heuristic:
+    """What it returns has yet to be checked. It raises `GaveUp` if it finds nothing."""
+
     space: Space
-    run: Callable[[Prices], Allocation]
-    """Raises `GaveUp` if it finds no allocation. What it returns has yet to be checked."""
+    run: _Method[Prices, Allocation]
+    colour: _Method[Graph, Colouring] | None = None
+    """For a graph that comes from a file. None where the heuristic needs a function."""
+    traces: bool = True
+    """Whether it has any steps to report to a trace."""
 
 
-def _irc(prices: Prices) -> Allocation:
+def _by_colouring(colour: _Method[Graph, Colouring]) -> Heuristic:
+    def run(prices: Prices, trace: Trace | None = None) -> Allocation:
+        graph = build_graph(prices)
+        return realise(graph, colour(graph, trace))
+
+    return Heuristic(Space.GRAPH, run, colour)
+
+
+def _scan(prices: Prices, trace: Trace | None = None) -> Allocation:
     graph = build_graph(prices)
-    return realise(graph, irc.colour(graph))
+    return realise(graph, linear_scan.colour(graph))
 
 
-ALLOCATORS = {"irc": Heuristic(Space.GRAPH, _irc)}
+ALLOCATORS = {
+    "irc": _by_colouring(irc.colour),
+    **{f"irc-{choice}": _by_colouring(partial(irc.colour_classically, choice)) for choice in SpillChoice},
+    "irc-shared": Heuristic(Space.SPLIT, shared_reloads.allocate),
+    "linear-scan": Heuristic(Space.SPLIT, _scan, traces=False),
+}

@@ -62,13 +62,17 @@ class Placement:
             self._set(*self.journal.pop())
 
     def free_starts(self, web: Web) -> Mask:
-        """Where `web`, none of which is in registers, can start without moving anything else."""
-        mask = self.problem.starts_of(web)
+        """Where `web` can start without moving anything else."""
+        mask, own = self.problem.starts_of(web), [(node, self._bit[node]) for node in web]
+        for node in web:
+            self._bit[node] = 0
         for node, offset in web.items():
             if not mask:
                 break
             ruler = self.problem.rulers[node]
             mask &= ~ruler.shift(self._taken(node) & ruler.all, -offset)
+        for node, bit in own:
+            self._bit[node] = bit
         return mask
 
     def blockers(self, web: Web, starts: Mask) -> dict[Unit, set[int]]:
@@ -105,19 +109,15 @@ class Placement:
         root = next(iter(web))
         ruler, savings = self.problem.rulers[root], self.wishes(web)
         candidates = [start for start in savings if starts & ruler.bit(start)]
-        covered: set[int] = set()
-        if self.unpaid & ruler.all:
-            nodes = self.graph.nodes
-            covered = {offset + lane for node, offset in web.items() for lane in range(nodes[node].width)}
+        priced = self.unpaid & ruler.all
+        footprint = self.problem.footprint(web) if priced else set()
 
         def price(start: Unit) -> int:
-            units = (ruler.add(start, offset) for offset in covered)
-            return sum(self.graph.unit_costs[unit] for unit in units if self.unpaid >> unit & 1)
+            units = (ruler.add(start, offset) for offset in footprint)
+            return sum(self.graph.unit_costs[unit] for unit in units if priced >> unit & 1)
 
-        paid = starts
-        for offset in covered:
-            paid &= ~ruler.shift(self.unpaid & ruler.all, -offset)
-        if not paid and len(covered) > 1:
+        paid = starts & self.problem.starts_within(web, ~priced) if priced else starts
+        if not paid and len(footprint) > 1:
             candidates.append(min(units_of(starts), key=price))
         elif not candidates or paid != starts:
             liked = self._look_ahead(web, paid or starts)

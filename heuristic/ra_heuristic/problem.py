@@ -8,8 +8,6 @@ from ra_ir.errors import GaveUp
 from ra_ir.graph import NOWHERE, OVERLAP, Affinity, Graph, Role, StackForms
 from ra_ir.machine import STACK, Unit
 
-_FEW_STARTS = 4
-
 
 class Problem:
     """An *atom* is a web of tied nodes, which nothing parts. Most atoms are a single node.
@@ -25,7 +23,11 @@ class Problem:
         self.narrow = [set(each.values()) <= {OVERLAP} for each in graph.interference]
         """Whether all that a node's neighbours forbid is their own start."""
         self.all_narrow = all(self.narrow) and all(node.width == 1 for node in nodes)
-        self.atoms = self.tied_webs()
+        self.atoms = Webs(graph, self.rulers)
+        for tie in graph.ties:
+            if not self.atoms.join(*tie):
+                names = nodes[tie.first].name, nodes[tie.second].name
+                raise GaveUp("{} and {} are tied, but cannot share their registers".format(*names))
         self.affinities_of: list[list[int]] = [[] for _ in nodes]
         for number, affinity in enumerate(graph.affinities):
             for node in {affinity.source, affinity.target}:
@@ -47,7 +49,7 @@ class Problem:
         self.fixed = [False] * len(nodes)
         self._apply_fixed_nodes()
         operands = [n for n, node in enumerate(nodes) if node.stack_cost is not None and not self.is_home[n]]
-        self.foldable = [atom for atom in self.atoms_in(operands) if self.stackable(atom)]
+        self.foldable = {node for node in operands if self.stackable(self.atom(node))}
         """The operands that may be on the stack."""
         self._eviction_costs: dict[int, int] = {}
 
@@ -57,19 +59,23 @@ class Problem:
     def atoms_in(self, nodes: Collection[int]) -> list[Web]:
         return [self.atoms.members(root) for root in dict.fromkeys(self.atoms.root[node] for node in nodes)]
 
-    def tied_webs(self) -> Webs:
-        webs = Webs(self.graph, self.rulers)
-        for first, second, difference in self.graph.ties:
-            if not webs.join(first, second, difference):
-                names = self.graph.nodes[first].name, self.graph.nodes[second].name
-                raise GaveUp("{} and {} are tied, but cannot share their registers".format(*names))
-        return webs
-
     def starts_of(self, web: Web) -> Mask:
         mask = -1
         for node, offset in web.items():
             mask &= self.rulers[node].shift(self.allowed[node], -offset)
         return mask
+
+    def footprint(self, web: Web) -> set[int]:
+        """The units that `web` fills, less its start."""
+        return {offset + lane for node, offset in web.items() for lane in range(self.graph.nodes[node].width)}
+
+    def starts_within(self, web: Web, units: Mask) -> Mask:
+        """The starts at which `web` fills none but `units`, whatever its classes."""
+        ruler = self.rulers[next(iter(web))]
+        starts = ruler.all
+        for offset in self.footprint(web):
+            starts &= ruler.shift(units & ruler.all, -offset)
+        return starts
 
     def stackable(self, web: Web) -> bool:
         return all(self.graph.nodes[node].stack_cost is not None for node in web)
@@ -126,39 +132,6 @@ class Problem:
             if not self.starts_of(atom) or (self.refuge[node] == NOWHERE and self.eviction_cost(node) <= 0)
         }
 
-    def values(self, spilled: Collection[int] = ()) -> Webs:
-        """The temporaries of a textbook allocator: each home with the operands that name it.
-
-        An operand stays apart, behind a copy, if it is fixed or would leave the home few registers, and
-        so does a use that is tied to a def or that joins several values.
-        """
-        webs, nodes = self.tied_webs(), self.graph.nodes
-        starts: dict[int, Mask] = {}
-
-        def absorb(operand: int, home: int, difference: int) -> None:
-            root, other, difference = webs.between(operand, home, difference)
-            for each in (root, other):
-                if each not in starts:
-                    starts[each] = self.starts_of(webs.members(each))
-            common = starts[root] & self.rulers[root].shift(starts[other], -difference)
-            enough = min(_FEW_STARTS, starts[webs.root[home]].bit_count())
-            if root != other and common.bit_count() >= enough and not webs.clash(root, other, difference):
-                webs.merge(root, other, difference)
-                starts[root] = common
-
-        for role in (Role.DEF, Role.USE):
-            for number, node in enumerate(nodes):
-                if node.role is not role or self.is_home[number] or self.fixed[number] or number in spilled:
-                    continue
-                homes = [(home, by) for _, home, by in self.partners(number) if home not in spilled]
-                if role is Role.USE:
-                    places = {(webs.root[home], webs.offset[home] - by) for home, by in homes}
-                    if len(places) > 1 or len(self.atom(number)) > 1:
-                        continue
-                for home, difference in homes:
-                    absorb(number, home, difference)
-        return webs
-
     def _access_cost(self, affinity: Affinity, other: int) -> int:
         """What it costs `other` to reach a home on the stack: a move, or being on the stack itself."""
         move = affinity.spill if other == affinity.source else affinity.reload
@@ -184,8 +157,12 @@ class Problem:
                 continue
             for node, offset in atom.items():
                 self.fixed[node], start = True, ruler.add(starts.bit_length() - 1, offset)
+                self.allowed[node] = 1 << start
                 for other in self.graph.interference[node]:
                     if self.rulers[other] is ruler:
                         lost = ruler.shadow(start, self.graph.interference[other][node])
                         if self.allowed[other] & lost:
+                            if self.fixed[other]:
+                                names = self.graph.nodes[node].name, self.graph.nodes[other].name
+                                raise GaveUp("{} and {} both need the same register".format(*names))
                             self.allowed[other] &= ~lost

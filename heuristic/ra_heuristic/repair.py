@@ -82,16 +82,31 @@ def fold(placement: Placement, atom: Web) -> bool:
     return bool(nodes)
 
 
-def fold_operands(placement: Placement) -> None:
-    """Let instructions reach spilled homes in place, where that is cheaper than a spill or a reload."""
-    problem = placement.problem
-    for atom in problem.foldable:
-        partners = [
-            (other, offset + by) for node, offset in atom.items() for _, other, by in problem.partners(node)
-        ]
-        if any(placement.start[other] == STACK for other, _ in partners):
-            slots = {other: offset for other, offset in partners if placement.start[other] == STACK}
-            if not any(clashes(problem.graph, None, slots, *each) for each in slots.items()):
-                length, cost = len(placement.journal), placement.cost
-                if fold(placement, atom) and placement.cost >= cost:
-                    placement.undo(length)
+def fold_operands(placement: Placement, nodes: Iterable[int]) -> None:
+    """Let instructions reach those of `nodes` that are on the stack in place, where that is cheaper."""
+    problem, start = placement.problem, placement.start
+    homes = (node for node in nodes if problem.foldable and start[node] == STACK)
+    operands = [
+        other for home in homes for _, other, _ in problem.partners(home) if other in problem.foldable
+    ]
+    for atom in problem.atoms_in([node for node in operands if placement.in_register(node)]):
+        slots = {
+            other: offset + difference
+            for node, offset in atom.items()
+            for _, other, difference in problem.partners(node)
+            if start[other] == STACK
+        }
+        if not any(clashes(problem.graph, None, slots, *each) for each in slots.items()):
+            length, cost = len(placement.journal), placement.cost
+            if fold(placement, atom) and placement.cost >= cost:
+                placement.undo(length)
+
+
+def obeys_forms(placement: Placement, nodes: Iterable[int]) -> bool:
+    """Whether the instructions of `nodes` have forms for the operands that are now on the stack."""
+    for node in nodes:
+        if forms := placement.problem.forms.get(node):
+            stacked = frozenset(each for each in forms.nodes if placement.start[each] == STACK)
+            if stacked and stacked not in forms.sets:
+                return False
+    return True

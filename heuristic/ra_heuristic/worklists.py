@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ra_heuristic.conflicts import Conflicts
 from ra_heuristic.problem import Problem
+from ra_heuristic.values import Values
 from ra_heuristic.webs import Web
 from ra_ir.graph_steps import Action
 from ra_ir.machine import Unit
@@ -25,7 +26,7 @@ class Worklists:
     ) -> None:
         """`spill_rank` takes a web and its squeeze. The web with the least is the first to be spilled."""
         self.problem, self.spill_rank = problem, spill_rank
-        self.webs = problem.values(spilled)
+        self.webs = Values(problem, spilled)
         self.conflicts = Conflicts(problem, self.webs, spilled)
         self.stack: list[int] = []
         self.pinned: dict[int, Unit] = {

@@ -1,5 +1,6 @@
 """The steps of a colouring heuristic, in a form that can be printed or drawn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -22,18 +23,44 @@ class WebState:
     """How many starts it could have."""
     squeeze: int
     """The most of those that its neighbours could take."""
+    location: str | None = None
+    """Where it is, once it has been placed."""
 
     @property
     def score(self) -> int:
         """If this is positive, the web can be coloured whatever its neighbours do."""
         return self.starts - self.squeeze
 
+    @property
+    def detail(self) -> str:
+        return (
+            f"in {self.location}" if self.location else f"score {self.starts} - {self.squeeze} = {self.score}"
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.detail})"
+
 
 @dataclass(frozen=True)
 class Picture:
-    """The webs that are left, by number, with their interference and the moves that may be coalesced."""
+    """Webs by number, with their interference and the moves between them that may still be coalesced."""
 
     webs: dict[int, WebState]
     interference: tuple[tuple[int, int], ...]
     moves: tuple[tuple[int, int], ...]
-    chosen: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    round: int
+    action: Action
+    chosen: dict[int, WebState]
+    """The web that the step acts on, or the two that it coalesces."""
+    picture: Callable[[], Picture]
+    """The graph as the step finds it. It takes time to make, and can be had only while the step is reported."""
+
+    def __str__(self) -> str:
+        return f"round {self.round}: {self.action} {' and '.join(map(str, self.chosen.values()))}"
+
+
+Trace = Callable[[Step], None]

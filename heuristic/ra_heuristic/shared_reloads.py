@@ -1,0 +1,128 @@
+"""IRC in which one reload of a spilled value serves all its uses in a block, up to the next call.
+
+This leaves the `graph` space, where a value has one home. So the function is rewritten after all: before the
+first such use comes a marker, which reads the value and defines a temporary in the same register, and the uses
+read the temporary. Temporaries are spilled last, and one that is spilled is left out of the next rewrite. Once
+the markers are erased, the allocation is one of the original function.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ra_heuristic import irc
+from ra_heuristic.problem import Problem
+from ra_heuristic.slots import assign_slots
+from ra_heuristic.spill_choice import SpillChoice
+from ra_ir.allocation import Allocation, BlockAllocation, Edit
+from ra_ir.cost import Prices
+from ra_ir.function import Function, Instruction, Lane, Operand, Value
+from ra_ir.graph import Graph, Role
+from ra_ir.graph_builder import build_graph
+from ra_ir.graph_steps import Trace
+from ra_ir.machine import STACK, WHOLE, RegisterClass
+from ra_ir.realise import realise
+
+
+class _Reload(NamedTuple):
+    block: int
+    lanes: tuple[Lane, ...]
+    cls: RegisterClass
+    uses: tuple[tuple[int, int], ...]
+    """Each as the index of an instruction and of its operand."""
+
+
+def allocate(prices: Prices, trace: Trace | None = None) -> Allocation:
+    function, graph = prices.function, build_graph(prices)
+    starts = irc.last_round(Problem(graph), SpillChoice.LOOPS, trace).start
+    spilled = {lane for lane, home in _homes(graph).items() if starts[home] == STACK}
+    reloads = list(_shareable_reloads(function, spilled))
+    while reloads:
+        rewritten, temporaries = _rewrite(function, reloads)
+        shared = build_graph(replace(prices, function=rewritten))
+        problem, home_of = Problem(shared), _homes(shared)
+        homes = [home_of[value.lanes.start] for value in temporaries]
+        stacked = {node for lane in spilled & home_of.keys() for node in problem.atom(home_of[lane])}
+        placement = irc.last_round(problem, SpillChoice.LOOPS, trace, spilled=stacked, temporaries=set(homes))
+        if all(map(placement.in_register, homes)):
+            return _erase_markers(realise(shared, assign_slots(shared, placement.start)), reloads)
+        reloads = [reload for reload, home in zip(reloads, homes) if placement.in_register(home)]
+        spilled |= {
+            lane
+            for lane, home in home_of.items()
+            if placement.start[home] == STACK and lane < len(function.value_of)
+        }
+    return realise(graph, assign_slots(graph, starts))
+
+
+def _homes(graph: Graph) -> dict[Lane, int]:
+    """The home of each lane that is no constant. A parameter's comes before the node that it arrives in."""
+    homes = [(number, node) for number, node in enumerate(graph.nodes) if node.role is Role.HOME]
+    return {
+        lane: number for number, node in homes[::-1] for lane in node.lanes if lane not in graph.constants
+    }
+
+
+def _shareable_reloads(function: Function, spilled: Collection[Lane]) -> Iterator[_Reload]:
+    for number, block in enumerate(function.blocks):
+        runs: dict[tuple[tuple[Lane, ...], int], list[tuple[int, int]]] = defaultdict(list)
+        last_call: dict[str, int] = {}
+        for index, instruction in enumerate(block.instructions):
+            for position, operand in enumerate(instruction.operands):
+                if (
+                    not operand.is_def
+                    and operand.cls.starts
+                    and all(lane in spilled for lane in operand.lanes)
+                ):
+                    runs[operand.lanes, last_call.get(operand.cls.bank.name, -1)].append((index, position))
+            last_call.update(
+                {function.machine.bank_of[unit].name: index for unit in instruction.destroys(WHOLE)}
+            )
+        for (lanes, _), uses in runs.items():
+            if uses[0][0] != uses[-1][0]:
+                classes = (block.instructions[index].operands[position].cls for index, position in uses)
+                yield _Reload(
+                    number, lanes, max(classes, key=lambda cls: len(function.starts(cls))), tuple(uses)
+                )
+
+
+def _rewrite(function: Function, reloads: list[_Reload]) -> tuple[Function, list[Value]]:
+    """The function with a marker for each reload, and the temporaries that those define."""
+    temporaries: list[Value] = []
+    markers: dict[tuple[int, int], list[Instruction]] = defaultdict(list)
+    code = [list(block.instructions) for block in function.blocks]
+    for block, lanes, cls, uses in reloads:
+        first = (temporaries or function.values)[-1].lanes.stop
+        values, fresh = [function.value_of[lane] for lane in lanes], range(first, first + len(lanes))
+        bits = max(value.bits for value in values)
+        temporaries.append(Value(f"{values[0].name}.reloaded", cls.bank, fresh, bits))
+        marker = Instruction("reload", (Operand(True, tuple(fresh), cls, tied=1), Operand(False, lanes, cls)))
+        markers[block, uses[0][0]].append(marker)
+        for index, position in uses:
+            operands = list(code[block][index].operands)
+            operands[position] = replace(operands[position], lanes=tuple(fresh))
+            code[block][index] = replace(code[block][index], operands=tuple(operands))
+    blocks = []
+    for number, original in enumerate(function.blocks):
+        marked = (each for index, last in enumerate(code[number]) for each in (*markers[number, index], last))
+        blocks.append(replace(original, instructions=tuple(marked)))
+    return replace(function, values=(*function.values, *temporaries), blocks=tuple(blocks)), temporaries
+
+
+def _erase_markers(allocation: Allocation, reloads: list[_Reload]) -> Allocation:
+    """The edits before a marker pass to the instruction after it."""
+    marked: dict[int, list[int]] = defaultdict(list)
+    for reload in reloads:
+        marked[reload.block].append(reload.uses[0][0])
+    blocks = []
+    for number, block in enumerate(allocation.blocks):
+        markers = {index + earlier for earlier, index in enumerate(sorted(marked[number]))}
+        before: list[tuple[Edit, ...]] = [()]
+        for index, edits in enumerate(block.before):
+            before[-1] += edits
+            if index not in markers:
+                before.append(())
+        operands = (each for index, each in enumerate(block.operands) if index not in markers)
+        blocks.append(BlockAllocation(tuple(operands), tuple(before[:-1]), block.edges))
+    return Allocation(tuple(blocks))
