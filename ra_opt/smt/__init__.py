@@ -16,7 +16,7 @@ class Verdict(StrEnum):
 
 
 class Cheaper(Disagreement):
-    """z3 found a checked allocation that costs less than a claimed optimum, or where none was said to exist."""
+    """z3 found a checked allocation below a claimed optimum, or where none was said to exist."""
 
     def __init__(self, message: str, allocation: Allocation, cost: int) -> None:
         super().__init__(message, allocation, cost)

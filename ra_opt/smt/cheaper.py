@@ -1,6 +1,6 @@
 """Anything cheaper? z3 shows that no allocation in a move space costs less than a claimed optimum.
 
-Each space has an encoding that admits all of its allocations, at no more than their cost. So where the encoding
+Each space has an encoding that admits all its allocations, at no more than their cost. So where the encoding
 has no solution below the claim, the claim holds. A solution is only a suspect: it counts once it has been
 sequenced, checked and costed. Otherwise the encoding is tightened to rule it out, and z3 is asked again.
 """

@@ -15,11 +15,9 @@ Model = dict[str, int]
 
 
 class Formula:
-    """Costs are kept times `scale`, so that a wide move has a whole price for each unit."""
-
-    def __init__(self, prices: Prices, deadline: float) -> None:
-        self.prices, self.deadline = prices, deadline
-        self.scale = lcm(*(move.width for bank in prices.function.machine.banks for move in bank.moves))
+    def __init__(self, deadline: float, scale: int = 1) -> None:
+        self.deadline, self.scale = deadline, scale
+        """Costs are charged times `scale`."""
         self.lines: list[str] = []
         self.names: dict[str, str] = {"true": "true", "false": "false"}
         self.costs: dict[Hashable, Counter[str]] = {}
@@ -56,11 +54,6 @@ class Formula:
         costs = self.costs.get(place, Counter())
         return sum(scaled for name, scaled in costs.items() if holds(model, name))
 
-    def unit_price(self, kind: EditKind, bank: Bank) -> int | None:
-        """The least that a move of this kind costs for each unit, scaled. None if the bank has none."""
-        widths = (move.width for move in bank.moves if move.kind is kind)
-        return min((self.scale * self.prices.move(kind, bank, each) // each for each in widths), default=None)
-
     def cheaper_than(self, limit: int | None, assumptions: Sequence[str] = ()) -> Model | None:
         """A solution that costs less than `limit`, or at all where that is None."""
         lines = [*self.lines, *(f"(assert {each})" for each in assumptions)]
@@ -87,6 +80,20 @@ class Formula:
         if common := gcd(*affordable.values()):
             weights = " ".join(str(weight // common) for weight in affordable.values())
             yield f"(assert ((_ pble {budget // common} {weights}) {' '.join(affordable)}))"
+
+
+class PricedFormula(Formula):
+    """A formula about one function, scaled so that a wide move has a whole price for each unit."""
+
+    def __init__(self, prices: Prices, deadline: float) -> None:
+        banks = prices.function.machine.banks
+        super().__init__(deadline, lcm(*(move.width for bank in banks for move in bank.moves)))
+        self.prices = prices
+
+    def unit_price(self, kind: EditKind, bank: Bank) -> int | None:
+        """The least that a move of this kind costs for each unit, scaled. None if the bank has none."""
+        widths = (move.width for move in bank.moves if move.kind is kind)
+        return min((self.scale * self.prices.move(kind, bank, each) // each for each in widths), default=None)
 
 
 def holds(model: Model, name: str) -> bool:

@@ -18,7 +18,7 @@ from ra_ir.graph import Colouring, Gap, Graph
 from ra_ir.graph_builder import build_graph
 from ra_ir.machine import STACK, Bank, EditKind
 from ra_ir.realise import realise, sequence_gaps
-from ra_opt.smt.formula import Formula, Model, holds
+from ra_opt.smt.formula import Model, PricedFormula, holds
 from ra_opt.smt.graph_starts import End, Starts
 from ra_opt.smt.script import all_of, any_of, implies, negated
 
@@ -35,7 +35,7 @@ class _Carried(NamedTuple):
 def cheaper_colouring(prices: Prices, limit: int | None, deadline: float) -> Allocation | None:
     """The checked allocation of a colouring that costs less than `limit`, or None if there is none."""
     graph = build_graph(prices)
-    encoding = _GraphEncoding(graph, Formula(prices, deadline))
+    encoding = _GraphEncoding(graph, PricedFormula(prices, deadline))
     while (model := encoding.formula.cheaper_than(limit, encoding.in_order)) is not None:
         colouring = encoding.starts.read(model)
         try:
@@ -51,7 +51,7 @@ def cheaper_colouring(prices: Prices, limit: int | None, deadline: float) -> All
 
 
 class _GraphEncoding:
-    def __init__(self, graph: Graph, formula: Formula) -> None:
+    def __init__(self, graph: Graph, formula: PricedFormula) -> None:
         self.graph, self.formula, self.prices = graph, formula, formula.prices
         self.starts = Starts(graph, formula)
         self.used = {unit: formula.name(self.starts.writes(unit)) for unit in sorted(graph.unit_costs)}
@@ -138,8 +138,9 @@ class _GraphEncoding:
         return levels[amount]
 
     def learn_cycles(self, gap: Gap, model: Model, colouring: Colouring) -> bool:
-        """Registers that pass their lanes round, and to no one else, need one more move, whichever they are."""
-        starts, conditions, amount = self.starts, [], 0
+        """Any registers that pass their lanes round, and to no one else, need one more move."""
+        starts, amount = self.starts, 0
+        conditions: list[str] = []
         for cycle in self.cycles(gap, colouring):
             kinds = EditKind.COPY, EditKind.SPILL, EditKind.RELOAD
             prices = (self.formula.unit_price(kind, cycle[0][1].bank) for kind in kinds)

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from ra_ir.function import Lane
 from ra_ir.machine import STACK, Bank, EditKind, Location, Unit
-from ra_opt.smt.formula import Formula
+from ra_opt.smt.formula import PricedFormula
 from ra_opt.smt.script import all_of, any_of, implies, negated
 from ra_opt.smt.split_needs import Item, Needs
 
@@ -19,15 +19,15 @@ State = dict[Item, dict[Unit, str]]
 
 class Place(NamedTuple):
     block: int
-    index: int
-    """Of the instruction that the gap comes before, or of its edge."""
+    position: int
+    """The index of the instruction that the gap comes before, or of its edge."""
     on_edge: bool
 
 
 class Storage:
     """The units that an encoding has, and what is done to each anywhere in the function."""
 
-    def __init__(self, formula: Formula, needs: Needs, slots: int) -> None:
+    def __init__(self, formula: PricedFormula, needs: Needs, slots: int) -> None:
         self.formula, self.needs, self.function = formula, needs, needs.function
         limit = formula.prices.stack_slots
         self.slots = list(range(STACK, STACK + (slots if limit is None else min(slots, limit))))
@@ -115,7 +115,7 @@ class Gap:
         self.parallel = self.formula.name(any_of(changes))
         """Whether the parallel step does anything."""
         active.append(self.parallel)
-        for earlier, later in zip(active, active[1:]):
+        for earlier, later in pairwise(active):
             self.formula.require(implies(later, earlier))
         if place.on_edge:
             self.formula.charge(active[0], self.formula.scale * prices.jump_cost(*place[:2]), place)
@@ -185,7 +185,7 @@ class Gap:
         return after
 
     def move_family(self, family: list[Item]) -> list[str]:
-        """The parallel step, for items that may share units. Return the conditions under which it fills one."""
+        """The parallel step, for items that may share units. Return whether it fills each unit."""
         formula, before, after = self.formula, self.before, self.after
         bank = self.function.value_of[family[0].lane].bank
         filled = {
@@ -203,9 +203,8 @@ class Gap:
             formula.require(negated(any_of(filled.values())))
             return []
         constants = [item.lane for item in family if self.function.value_of[item.lane].remat]
-        fetches = [formula.scale * formula.prices.remat(lane) for lane in constants] + [reload] * (
-            reload is not None
-        )
+        fetches = [formula.scale * formula.prices.remat(lane) for lane in constants]
+        fetches += [] if reload is None else [reload]
         least = min([copy, *fetches])
         for unit, condition in filled.items():
             self.charge(condition, least if unit < STACK else spill or 0)

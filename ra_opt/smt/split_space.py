@@ -1,12 +1,13 @@
 """The `split` space for z3: a Boolean for each item, unit and point, true if the unit holds the item there.
 
-Instructions and edges are encoded exactly. Three things make the encoding a relaxation of all that the checker
-accepts, and each can be tightened:
+Instructions and edges are encoded exactly. Two things make the encoding a relaxation of all that the checker
+accepts, and both can be tightened:
 
-- In a gap, the first few edits are encoded one by one. The rest are one parallel step, which pays a move for each
-  unit that it fills and a fetch for each item that was in no register, and so misses cycles and scratch.
+- In a gap, the first few edits are encoded one by one. The rest are one parallel step, which pays a move for
+  each unit that it fills and a fetch for each item that was in no register, and so misses cycles and scratch.
 - The first few stack slots have names. All others are one unit, `OVERFLOW`, which holds any number of items.
-- Registers that cost something and that nothing tells apart are used in order, which loses only renamings.
+
+Registers that cost something and that nothing tells apart are used in order, which loses only renamings.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Operand
 from ra_ir.machine import STACK, Location, Unit
 from ra_opt.smt.constraints import kept_apart
-from ra_opt.smt.formula import Formula
+from ra_opt.smt.formula import PricedFormula
 from ra_opt.smt.script import all_of, any_of, implies, negated
 from ra_opt.smt.split_gaps import OVERFLOW, Gap, Place, State, Storage
 from ra_opt.smt.split_needs import Item, Needs
@@ -29,12 +30,12 @@ Choice = dict[Location, str]
 class SplitEncoding:
     def __init__(self, prices: Prices, deadline: float, slots: int, depths: Mapping[Place, int]) -> None:
         self.prices, self.function, self.depths = prices, prices.function, depths
-        self.formula = Formula(prices, deadline)
+        self.formula = PricedFormula(prices, deadline)
         self.needs = Needs(self.function)
         self.storage = Storage(self.formula, self.needs, slots)
         self.gaps: dict[Place, Gap] = {}
         self.operands: dict[tuple[int, int], list[Choice]] = {}
-        self.entries = [
+        self.entries: list[State] = [
             self.storage.state(needed[0]) if number else {item: {} for item in needed[0]}
             for number, needed in enumerate(self.needs.before)
         ]
@@ -167,13 +168,14 @@ class SplitEncoding:
         function = self.function
         instructions = [each for block in function.blocks for each in block.instructions]
         remats = [value.remat for value in function.values if value.remat]
-        classes = {each.cls for each in (*remats, *(op for each in instructions for op in each.operands))}
+        classes = {operand.cls for each in instructions for operand in each.operands}
+        classes.update(remat.cls for remat in remats)
         wide = [cls.bank for cls in classes if cls.width > 1]
         wide += (bank for bank in function.machine.banks if any(move.width > 1 for move in bank.moves))
         return {
             *(frozenset(bank.units) for bank in function.machine.banks),
             *(frozenset(cls.starts) for cls in classes),
-            *(each.clobbers for each in (*instructions, *remats)),
+            *(each.clobbers for each in instructions),
             *(each.trim.units for each in instructions if each.trim),
             *(edge.clobbers for block in function.blocks for edge in block.edges),
             *(frozenset({unit}) for bank in set(wide) for unit in bank.units),

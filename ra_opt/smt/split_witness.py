@@ -84,7 +84,7 @@ class _Witness:
             return ()
         edits += (replace(move, bits=WHOLE) for move in moves)
         paid = gap.weight * sum(map(self.prices.edit, edits))
-        paid += self.prices.jump_cost(place.block, place.index) if place.on_edge and edits else 0
+        paid += self.prices.jump_cost(place.block, place.position) if place.on_edge and edits else 0
         if paid * gap.formula.scale > gap.formula.spent(self.model, place):
             self.underpaid.append(place)
         return tuple(edits)

@@ -1,8 +1,8 @@
 """The cheapest allocation that the checker accepts, by shortest paths over every state of a tiny machine.
 
 A state says which lanes each unit holds. Cut at its joins, the blocks with several ways in, a function is a
-forest. Each point of it has a table of the least cost from there on: one row for each state, and one further axis
-for each join, whose entry state is tried in every possible way.
+forest. Each point has a table of the least cost from there on: a row for each state, and a further axis for
+each join, whose entry state is tried in every possible way.
 """
 
 from collections import defaultdict
@@ -62,7 +62,7 @@ class _Join:
 
 
 class SplitSearch:
-    """A state is a tuple with a bit mask for each unit: one bit for each lane and each count of intact bits."""
+    """A state has a bit mask for each unit: one bit for each lane and each count of intact bits."""
 
     def __init__(self, prices, slots):
         self.prices, self.function = prices, prices.function
@@ -326,7 +326,7 @@ class SplitSearch:
         return total
 
     def table(self, step, barred, chosen, kept):
-        """With `chosen` entry states, the tables of each step, without and with its choices, go into `kept`."""
+        """The entry states are all, or those `chosen`. Each step's tables are also left in `kept`."""
         if isinstance(step, _Join):
             axis = self.joins.index(step.block)
             entries = self.entries[step.block] if chosen is None else [self.entries[step.block][chosen[axis]]]
