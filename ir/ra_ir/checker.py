@@ -15,7 +15,7 @@ from ra_ir.allocation import Allocation, Edit
 from ra_ir.errors import IllegalAllocation
 from ra_ir.flow import reverse_postorder
 from ra_ir.function import UNDEFINED, Function, Instruction, Lane
-from ra_ir.machine import WHOLE, Location, Unit
+from ra_ir.machine import WHOLE, EditKind, Location, Unit
 from ra_ir.rules import check_rules
 
 Content = dict[Lane, int]
@@ -81,6 +81,13 @@ def run_edit(function: Function, edit: Edit, state: State) -> None:
         state[edit.target[0]] = {edit.constant: WHOLE}
     else:
         moved = [_cut(function, state.get(unit, {}), edit.bits) for unit in edit.source]
+        if edit.kind is EditKind.RELOAD:
+            # A lane never leaves its bank but for the stack: another bank's reload does not bring it back.
+            bank = function.machine.bank_of[edit.target[0]].name
+            moved = [
+                {lane: bits for lane, bits in content.items() if function.value_of[lane].bank.name == bank}
+                for content in moved
+            ]
         state.update(zip(edit.target, moved))
 
 

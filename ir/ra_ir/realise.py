@@ -31,7 +31,7 @@ def sequence_gaps(graph: Graph, colouring: Colouring) -> list[list[Edit]]:
         unit for node, at in zip(graph.nodes, locations) for lane, unit in zip(node.lanes, at) if lane >= 0
     )
     sequencer = Sequencer(graph.prices, written)
-    found = []
+    found: list[list[Edit]] = []
     for gap in graph.gaps:
         transfers = gap_transfers(graph, gap, colouring)
         if all(each.source == each.target for each in transfers):
