@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint benchmark clean
 
 demo: .venv/installed
 	$(BIN)/ra-opt compare examples --time-limit 2
@@ -15,6 +15,10 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: .venv/installed-benchmark
+	$(BIN)/python -m benchmarks corpus
+	$(BIN)/python -m benchmarks tables
 
 clean:
 	rm -rf .venv

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from ra_ir.errors import InputError
 
@@ -35,6 +36,11 @@ def draft_of(path: str | Path) -> Iterator[Path]:
 def write_whole(path: str | Path, text: str) -> None:
     with draft_of(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def safe_stem(name: str) -> str:
+    """A function's name as part of a file's. A mangled one may be too long, and differs most at its end."""
+    return quote(name, safe="")[-200:]
 
 
 def require_writable(path: str | Path) -> None:

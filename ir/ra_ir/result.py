@@ -7,6 +7,7 @@ from typing import Any
 
 from ra_ir.allocation import Allocation
 from ra_ir.cost import Objective
+from ra_ir.graph import Colouring
 
 
 class Space(StrEnum):
@@ -27,7 +28,7 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """One row of output. Each field but `allocation` is a key of `--json`; costs are for each call."""
+    """One row of output. Each field but the last two is a key of `--json`; costs are for each call."""
 
     file: str | None = None
     function: str
@@ -52,6 +53,8 @@ class Result:
     versions: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """Of ra-opt and its solvers. With `options`, this is what it takes to repeat a run."""
     allocation: Allocation | None = field(default=None, repr=False, compare=False)
+    colouring: Colouring | None = field(default=None, repr=False, compare=False)
+    """What a graph from a file has in place of an allocation."""
 
     @property
     def gap(self) -> float | None:
@@ -61,13 +64,14 @@ class Result:
         return (self.cost - self.lower_bound) / self.cost if self.cost else 0.0
 
     def to_json(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "allocation"}
+        keys = (each.name for each in fields(self) if each.name not in ("allocation", "colouring"))
+        return {key: getattr(self, key) for key in keys}
 
     @classmethod
-    def from_json(cls, row: Mapping[str, Any], allocation: Allocation | None = None) -> "Result":
+    def from_json(cls, row: Mapping[str, Any]) -> "Result":
         words = {
             "space": row["space"] and Space(row["space"]),
             "objective": Objective(row["objective"]),
             "status": Status(row["status"]),
         }
-        return cls(**{**row, **words}, allocation=allocation)
+        return cls(**{**row, **words})

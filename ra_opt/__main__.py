@@ -1,0 +1,3 @@
+from ra_opt.cli import main
+
+raise SystemExit(main())

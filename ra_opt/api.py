@@ -1,0 +1,93 @@
+"""The four functions of the Python API. Their keyword options are those of `ra_opt.options.Options`."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ra_ir.allocation import Allocation
+from ra_ir.errors import Disagreement, IllegalAllocation, InputError
+from ra_ir.function import Function
+from ra_ir.result import Result
+from ra_ir.verifier import prepare
+from ra_opt.attempt import disagreements
+from ra_opt.inputs import Source, find_files, read_source
+from ra_opt.job import Job, Refusal
+from ra_opt.options import OPTIMAL, Options, Reading
+from ra_opt.planning import Allocator, plan, require_known
+from ra_opt.pool import run_locally
+from ra_opt.review import Review, plan_review, review
+
+Input = Function | str | PathLike[str]
+
+
+def load(path: str | PathLike[str], **reading: Any) -> list[Function]:
+    """The functions of a file or a folder. Any that the IR cannot express is left out, with a warning.
+
+    Keywords: `input_format`, `machine`, `stack_slots`, `target` and `cflags`.
+    """
+    functions = []
+    for source in _sources(path, Reading(**reading)):
+        for each in source.contents:
+            if isinstance(each, Refusal):
+                warnings.warn(f"{source.file}: {each.name} is unsupported: {each.reason}", stacklevel=2)
+            elif isinstance(each, Function):
+                functions.append(each)
+            else:
+                raise InputError("a graph file holds no function: pass its path to `compare`", source.file)
+    return functions
+
+
+def allocate(function: Function, allocator: Allocator = OPTIMAL, **options: Any) -> Result:
+    """Allocate one function. Where there is no allocation, the result's `status` and `reason` say why."""
+    require_known([allocator])
+    return _run(plan(_source_of(function), [allocator], Options(**options)))[0]
+
+
+def check(function: Function, allocation: Allocation, **options: Any) -> Review:
+    """Raise `IllegalAllocation` with the first fault, or else say how far from optimal it is, and where."""
+    job = plan_review(None, _source_of(function).contents[0], allocation, Options(**options))
+    verdict = review(job, _run([job]))
+    if not verdict.result.checked:
+        raise IllegalAllocation(verdict.result.reason)
+    return verdict
+
+
+def compare(
+    inputs: Input | Iterable[Input],
+    allocators: Sequence[Allocator] = ("irc", OPTIMAL),
+    *,
+    jobs: int | None = None,
+    **options: Any,
+) -> list[Result]:
+    """A result for each function and allocator, in that order, each with the bound of its own space.
+
+    An input is a function, a file or a folder. An allocator is a name, or any callable that takes a
+    `Function` and returns an `Allocation`.
+    """
+    require_known(allocators)
+    settings, planned = Options(**options), []
+    for each in [inputs] if isinstance(inputs, Function | str | PathLike) else inputs:
+        for source in [_source_of(each)] if isinstance(each, Function) else _sources(each, Reading()):
+            planned += plan(source, allocators, settings, both_optima=True)
+    return _run(planned, jobs)
+
+
+def _sources(path: str | PathLike[str], reading: Reading) -> list[Source]:
+    return [read_source(file, reading) for file in find_files([Path(path)], reading)]
+
+
+def _source_of(function: Function) -> Source:
+    """A function may have been made by hand, and no bound holds unless it is in normal form."""
+    if not isinstance(function, Function):
+        raise InputError(f"expected one Function, not {type(function).__name__}; `load` returns a list")
+    return Source(None, (prepare(function),))
+
+
+def _run(jobs: Sequence[Job], processes: int | None = None) -> list[Result]:
+    finished = dict(run_locally(jobs, processes))
+    results = [result for job in jobs for result in finished[job]]
+    for result in disagreements(results):
+        raise Disagreement(f"{result.function}: {result.reason}")
+    return results

@@ -1,0 +1,62 @@
+"""The command line. Each command has a module, which imports its machinery only once it runs."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from ra_ir.errors import InputError, RaError
+from ra_opt.cli import allocate, batch, check, compare, kernel, report
+
+EPILOG = """\
+exit status: 0 when every function has a checked allocation; 1 when one has none, or a check
+failed; 2 for bad input or usage. Try `ra-opt COMMAND --help`."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = _parser().parse_args(_join_cflags(sys.argv[1:] if argv is None else argv))
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except RaError as error:
+        print(f"ra-opt: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("ra-opt: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        print(f"ra-opt: {error}", file=sys.stderr)
+        return 2
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ra-opt",
+        description="An optimal register allocator, and a yardstick for other allocators.",
+        epilog=EPILOG,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the versions in use and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in allocate, compare, check, batch, report, kernel:
+        module.add_parsers(commands)
+    return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from ra_opt.pipeline import versions
+
+        print(", ".join(f"{name} {number}" for name, number in versions().items()))
+        parser.exit()
+
+
+def _join_cflags(words: Sequence[str]) -> list[str]:
+    """argparse would take the `-O2` of `--cflags -O2` for an option of ours."""
+    rest = iter(words)
+    return [f"--cflags={next(rest, '')}" if word == "--cflags" else word for word in rest]

@@ -1,0 +1,43 @@
+"""`ra-opt report`: the tables, or the HTML page, of a batch, finished or not."""
+
+import argparse
+from functools import partial
+
+from ra_ir.errors import InputError
+from ra_ir.result import Result
+from ra_opt.cli.arguments import Commands, add_html, add_printing
+from ra_opt.files import require_writable
+
+
+def add_parsers(commands: Commands) -> None:
+    about = "show the results of a batch"
+    parser = commands.add_parser("report", help=about, description=f"{about.capitalize()}.")
+    parser.add_argument("folder", metavar="DIR", help="the --out of a batch")
+    parser.add_argument("--all", action="store_true", help="follow the summary with a line for each function")
+    add_html(parser)
+    add_printing(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ra_opt.batch.store import Store
+    from ra_opt.cli import running
+    from ra_reports.standings import function_key
+    from ra_reports.tables import format_comparison
+
+    if arguments.html:
+        require_writable(arguments.html)
+    store = Store(arguments.folder)
+    if not store.records:
+        raise InputError("this batch has no results yet", arguments.folder)
+    results: list[Result] = []
+    functions = {}
+    for key, record in sorted(store.records.items()):
+        function, rows = store.load(key) if arguments.html else (None, record.results)
+        results += rows
+        if function:
+            functions[function_key(rows[0])] = function
+    running.print_results(results, arguments, partial(format_comparison, functions=arguments.all))
+    if arguments.html:
+        running.write_html(arguments.html, results, functions)
+    return running.exit_status(results)

@@ -1,0 +1,126 @@
+"""What the commands share once they run: reading, the progress bar, printing and the exit status."""
+
+import argparse
+import json
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+
+from tqdm import tqdm
+
+from ra_ir.function import Function
+from ra_ir.result import Result, Status
+from ra_opt.cli.arguments import settings
+from ra_opt.cli.reproducer import save_reproducer
+from ra_opt.files import write_whole
+from ra_opt.inputs import Source, find_files, read_source
+from ra_opt.job import Job
+from ra_opt.options import BASELINES, Choice, Reading
+from ra_opt.planning import require_found
+from ra_opt.pool import Finished, run_locally
+from ra_reports.render import Style, printable
+from ra_reports.standings import FunctionKey, function_key
+
+Tables = Callable[[Sequence[Result], Style], str]
+
+
+def read_inputs(paths: Iterable[str], arguments: argparse.Namespace) -> list[Source]:
+    reading = settings(Reading, arguments)
+    sources = [read_source(file, reading) for file in find_files(paths, reading)]
+    require_found(settings(Choice, arguments), sources)
+    return sources
+
+
+def watched(finished: Finished, total: int) -> Finished:
+    """Show a progress bar, which in a log is drawn only now and then, and save any case of a bug."""
+    live = sys.stderr.isatty()
+    bar = tqdm(
+        total=total, unit="function", leave=False, mininterval=0.1 if live else 10, delay=0 if live else 5
+    )
+    with closing(finished), bar:
+        for job, results in finished:
+            if path := save_reproducer(job, results):
+                warn(f"found a bug in itself: please report it, with {path}")
+            yield job, results
+            bar.update()
+
+
+def in_order(jobs: Sequence[Job], processes: int | None) -> Iterator[tuple[Job, list[Result]]]:
+    """Each job's results as soon as those before it are out. After Ctrl-C, whatever else is done."""
+    if not jobs:
+        warn("the input has no function to work on")
+    done: dict[Job, list[Result]] = {}
+    waiting = deque(jobs)
+    try:
+        with closing(watched(run_locally(jobs, processes), len(jobs))) as finished:
+            for job, results in finished:
+                done[job] = results
+                while waiting and waiting[0] in done:
+                    yield waiting[0], done[waiting[0]]
+                    waiting.popleft()
+    except KeyboardInterrupt:
+        yield from ((job, done[job]) for job in waiting if job in done)
+        raise
+
+
+def run_and_print(jobs: Sequence[Job], arguments: argparse.Namespace, tables: Tables) -> list[Result]:
+    """JSON is printed as it comes, and tables at the end."""
+    collected: list[Result] = []
+    try:
+        for _, results in in_order(jobs, arguments.jobs):
+            collected += results
+            if arguments.json:
+                print_results(results, arguments, tables)
+    finally:
+        if not arguments.json:
+            print_results(collected, arguments, tables)
+    return collected
+
+
+def print_results(results: Sequence[Result], arguments: argparse.Namespace, tables: Tables) -> None:
+    if arguments.json:
+        print_json(each.to_json() for each in results)
+    elif results:
+        print(tables(results, Style(arguments.format)), end="")
+
+
+def print_json(rows: Iterable[Mapping[str, object]]) -> None:
+    with tqdm.external_write_mode():
+        print("".join(json.dumps(row) + "\n" for row in rows), end="", flush=True)
+
+
+def functions_of(sources: Iterable[Source]) -> dict[FunctionKey, Function]:
+    return {
+        (source.file, each.name): each
+        for source in sources
+        for each in source.contents
+        if isinstance(each, Function)
+    }
+
+
+def write_html(path: str, results: Sequence[Result], functions: Mapping[FunctionKey, Function]) -> None:
+    from ra_reports.html import format_html
+
+    write_whole(path, format_html(results, functions))
+
+
+def exit_status(results: Sequence[Result]) -> int:
+    """1 if a check failed or a function has no checked allocation. Each is named on standard error."""
+    failed = list(_failures(results))
+    for each in failed:
+        place = ": ".join(filter(None, (each.file, each.function, each.allocator)))
+        warn(f"{place}: {each.status}: {each.reason}")
+    return 1 if failed else 0
+
+
+def _failures(results: Sequence[Result]) -> Iterator[Result]:
+    allocated = {function_key(each) for each in results if each.checked}
+    for each in results:
+        inexpressible = each.allocator in BASELINES and each.space is None
+        if each.status is Status.ERROR or not (inexpressible or function_key(each) in allocated):
+            yield each
+
+
+def warn(message: str) -> None:
+    tqdm.write(f"ra-opt: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,118 @@
+"""The problem of allocating a function: which heuristic, solver and proof serves at each step."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ra_heuristic import ALLOCATORS
+from ra_heuristic.irc import colour
+from ra_ir.allocation import Allocation
+from ra_ir.checker import check
+from ra_ir.cost import Prices, cost
+from ra_ir.errors import GaveUp, IllegalAllocation, Unsupported
+from ra_ir.feasibility import require_feasible
+from ra_ir.graph_builder import build_graph
+from ra_ir.machine import EditKind
+from ra_ir.realise import realise
+from ra_ir.result import Space
+from ra_opt.job import GRACE, Progress, start_budget
+from ra_opt.options import Options
+from ra_opt.search import Budget, Search
+from ra_opt.tracing import Tracer
+from ra_opt.worker import Parent
+
+
+@dataclass(frozen=True)
+class FunctionProblem:
+    prices: Prices
+
+    widest_space = Space.SPLIT
+
+    @property
+    def name(self) -> str:
+        return self.prices.function.name
+
+    @property
+    def size(self) -> int:
+        return self.prices.function.size
+
+    @property
+    def default_space(self) -> Space:
+        return Space.GRAPH if self.prices.function.has_ranges else Space.SPLIT
+
+    def space_of(self, heuristic: str) -> Space:
+        return ALLOCATORS[heuristic].space
+
+    def checked_cost(self, solution: Allocation) -> int:
+        check(self.prices.function, solution)
+        if self.prices.stack_slots == 0 and solution.slots():
+            raise IllegalAllocation(f"it uses the stack, which objective {self.prices.objective} rules out")
+        return cost(self.prices, solution)
+
+    def describe(self, solution: Allocation) -> dict[str, Any]:
+        lanes = solution.lanes_edited()
+        return {
+            "copies": lanes[EditKind.COPY],
+            "spills": lanes[EditKind.SPILL],
+            "reloads": lanes[EditKind.RELOAD],
+            "remats": lanes[EditKind.REMAT],
+            "registers": len(solution.registers()),
+            "stack_slots": len(solution.slots()),
+            "allocation": solution,
+        }
+
+    def run_heuristic(self, parent: Parent, heuristic: str, tracer: Tracer | None) -> Allocation:
+        require_feasible(self.prices)
+        return ALLOCATORS[heuristic].run(self.prices, tracer and tracer.hook(parent))
+
+    def optimise(self, parent: Parent, space: Space, options: Options, start: Progress) -> None:
+        require_feasible(self.prices)
+        search = Search(self.prices, Budget(0), _reporter(parent))
+        if start.solution is not None:
+            search.offer(start.solution)
+        search.raise_bound(start.bound)
+        graph, colouring = build_graph(self.prices), None
+        with suppress(GaveUp):
+            colouring = colour(graph)
+            search.offer(realise(graph, colouring))
+        if space is Space.SPLIT and not search.proved:
+            with suppress(GaveUp, Unsupported):
+                search.offer(ALLOCATORS["linear-scan"].run(self.prices))
+        if search.proved or not options.time_limit:
+            return
+        if space is Space.GRAPH:
+            with parent.uncharged():
+                from ra_opt.cpsat.graph import optimise_graph
+            search.budget = start_budget(parent, options)
+            optimise_graph(search, graph, colouring, model=options.model.value)
+        else:
+            del graph  # The split model needs the memory more.
+            with parent.uncharged():
+                from ra_opt.cpsat.split import optimise_split
+            search.budget = start_budget(parent, options)
+            optimise_split(search)
+
+    def prove_same(self, parent: Parent, solution: Allocation, seconds: float) -> str:
+        from ra_opt.smt.same import same_program
+
+        parent.kill_after(seconds + GRACE)
+        return same_program(self.prices.function, solution, seconds)
+
+    def prove_optimal(self, parent: Parent, space: Space, cost: int | None, seconds: float) -> str:
+        from ra_opt.smt.cheaper import confirm_optimal
+
+        parent.kill_after(seconds + GRACE)
+        return confirm_optimal(self.prices, space, cost, seconds)
+
+
+def _reporter(parent: Parent) -> Callable[[Search], None]:
+    """Pass on each step of a search, with the allocation only where it is new."""
+    sent = None
+
+    def report(search: Search) -> None:
+        nonlocal sent
+        parent.report(Progress(None if search.allocation is sent else search.allocation, search.bound))
+        sent = search.allocation
+
+    return report

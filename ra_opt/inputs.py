@@ -1,0 +1,123 @@
+"""From paths to functions: find the files, tell their formats, and call the readers."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ra_ir.allocation import Allocation
+from ra_ir.errors import InputError
+from ra_ir.formats.graphs import read_appel_george, read_dimacs
+from ra_ir.formats.json_form import read_json
+from ra_ir.formats.machines import load_machine, with_stack_slots
+from ra_ir.formats.matching import match_allocation
+from ra_ir.formats.stored import located, read_file
+from ra_ir.formats.text import read_text
+from ra_ir.function import Function
+from ra_ir.graph import Colouring
+from ra_opt.graph_problem import GraphProblem
+from ra_opt.job import Refusal
+from ra_opt.options import SUFFIXES, Reading
+
+if TYPE_CHECKING:
+    from ra_ir.llvm import Module
+
+Content = Function | GraphProblem | Refusal
+
+OWN_FORMATS = {"ra": read_text, "json": read_json}
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input file, read."""
+
+    file: str | None
+    contents: tuple[Content, ...]
+    module: "Module | None" = None
+    """For input that goes through LLVM, the way back there."""
+
+
+def find_files(paths: Iterable[str | Path], reading: Reading) -> list[Path]:
+    """Each file once, with folders searched in depth and in the order of names."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        files = list(_search(path, reading)) if path.is_dir() else [path]
+        if not files:
+            raise InputError("no input files in this folder", str(path))
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def _search(folder: Path, reading: Reading) -> Iterator[Path]:
+    if reading.input_format:
+        wanted = {"", SUFFIXES[reading.input_format]}
+    else:
+        # C cannot be compiled without a target, and often just lies beside the IR that was made from it.
+        wanted = set(SUFFIXES.values()) - {""} - (set() if reading.target else {".c"})
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.suffix.lower() in wanted and not hidden and not path.is_dir():
+            yield path
+
+
+def format_of(path: Path, reading: Reading) -> str:
+    if not path.exists():
+        raise InputError("no such file or folder", str(path))
+    named = (name for name, suffix in SUFFIXES.items() if suffix and suffix == path.suffix.lower())
+    if name := reading.input_format or next(named, None):
+        return name
+    known = ", ".join(filter(None, SUFFIXES.values()))
+    raise InputError(f"its suffix is none of {known}: name its format with --input-format", str(path))
+
+
+def read_source(path: Path, reading: Reading) -> Source:
+    name, file = format_of(path, reading), str(path)
+    if name in OWN_FORMATS:
+        machine = load_machine(reading.machine) if reading.machine else None
+        stored = OWN_FORMATS[name](read_file(path), file, machine, reading.stack_slots)
+        return Source(file, tuple(each.function for each in stored))
+    if name == "dimacs":
+        return Source(file, (GraphProblem(path.stem, read_dimacs(read_file(path), file, reading.registers)),))
+    if name == "appel-george":
+        graph = read_appel_george(read_file(path), file)
+        if reading.registers not in (None, graph.registers):
+            raise InputError(f"it states {graph.registers} registers, which --registers cannot change", file)
+        return Source(file, (GraphProblem(path.name, graph),))
+    if reading.machine:
+        raise InputError("--machine is for .ra and .json files; LLVM's input names its own target", file)
+    from ra_ir.llvm import open_module
+
+    module = open_module(path, reading.target, reading.cflags)
+    functions = [
+        replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
+        for each in module.functions
+    ]
+    return Source(file, (*functions, *(Refusal(*each) for each in module.refusals)), module)
+
+
+def read_allocated(source: Source, path: Path) -> list[tuple[Content, Allocation | Colouring | str]]:
+    """Each function of `source` with its allocation in another file, or the reason why it has none."""
+    file, missing = str(path), f"{path} has no allocation of it"
+    first = next(iter(source.contents), None)
+    if isinstance(first, GraphProblem):
+        return [(first, first.file.read_colouring(read_file(path), file))]
+    name = format_of(path, Reading())
+    if name == "mir" and source.module:
+        found = source.module.read_allocated(path)
+        return [(each, found.get(each.name, missing)) for each in source.contents]
+    if name not in OWN_FORMATS:
+        raise InputError("an allocation must be .ra, .json or, for input that LLVM reads, .mir", file)
+    # With the input's machine the file need not state one; but a file may hold functions for several.
+    machines = {each.machine.name: each.machine for each in source.contents if isinstance(each, Function)}
+    machine = machines.popitem()[1] if len(machines) == 1 else None
+    theirs = {each.function.name: each for each in OWN_FORMATS[name](read_file(path), file, machine)}
+    pairs: list[tuple[Content, Allocation | Colouring | str]] = []
+    for each in source.contents:
+        if isinstance(each, Function) and each.name in theirs:
+            with located(file):
+                matched = match_allocation(each, theirs[each.name])
+            pairs.append((matched.function, matched.allocation or missing))
+        else:
+            pairs.append((each, missing))
+    return pairs

@@ -1,0 +1,216 @@
+"""What happens to one job: allocate, check and cost, share the bounds, then ask z3.
+
+The computing is done in a worker, and nothing that comes from there is trusted: each allocation is checked
+and costed again here. A search reports as it goes, the heuristic's allocation first, so a solver that fails
+costs the function its proof and nothing else.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+from ra_ir.errors import Disagreement, GaveUp, IllegalAllocation, Infeasible, Unsupported
+from ra_ir.function import ONCE
+from ra_ir.result import Result, Space, Status
+from ra_opt.attempt import Attempt, share_bounds
+from ra_opt.job import Given, Job, Problem, Progress, Refusal
+from ra_opt.options import BASELINES, OPTIMAL, Model, Z3Check
+from ra_opt.smt import Verdict
+from ra_opt.worker import Fault, Worker
+
+LEAST_SECONDS_FOR_SAME = 30.0
+"""A short time limit is meant for the search, and should not leave its result unconfirmed."""
+
+
+def run_job(job: Job, worker: Worker) -> list[Result]:
+    """A result for each allocator, in their order. `optimal` has one for each space that it searches."""
+    if not isinstance(job.problem, Refusal):
+        return _Pipeline(job, job.problem, worker).run()
+    names = (each if isinstance(each, str) else each.name for each in job.allocators)
+    reason = job.problem.reason
+    return [_result(job, Attempt(name, None, failure=Status.UNSUPPORTED, reason=reason)) for name in names]
+
+
+class _Pipeline:
+    def __init__(self, job: Job, problem: Problem, worker: Worker) -> None:
+        self.job, self.problem, self.options = job, problem, job.options
+        self.clock = worker.clock
+        self.call = partial(worker.call, gibibytes=job.options.memory_limit)
+        self.spaces = self._spaces()
+        self.verdicts: dict[tuple[Space | None, int | None], str] = {}
+        """z3's word on each claim of an optimum, which several allocators may have reached."""
+
+    def run(self) -> list[Result]:
+        attempts = []
+        for allocator in self.job.allocators:
+            if isinstance(allocator, Given):
+                attempts.append(self._adopt(allocator))
+            elif allocator == OPTIMAL:
+                attempts += map(self._optimise, self.spaces)
+            else:
+                attempts.append(self._run_heuristic(allocator))
+        share_bounds(attempts)
+        if self.options.z3 is not Z3Check.OFF:
+            for attempt in attempts:
+                self._confirm(attempt)
+        return [_result(self.job, each, **self._describe(each)) for each in attempts]
+
+    def _spaces(self) -> tuple[Space, ...]:
+        """The spaces whose optimum is wanted."""
+        if self.problem.widest_space is Space.GRAPH:
+            return (Space.GRAPH,)
+        if self.options.space:
+            return (self.options.space,)
+        if self.options.model is Model.STARTS or self.problem.default_space is Space.GRAPH:
+            return (Space.GRAPH,)
+        heuristics = (each for each in self.job.allocators if isinstance(each, str) and each != OPTIMAL)
+        if self.job.both_optima and Space.GRAPH in map(self.problem.space_of, heuristics):
+            return Space.GRAPH, Space.SPLIT
+        return (Space.SPLIT,)
+
+    def _adopt(self, given: Given) -> Attempt:
+        attempt = Attempt(given.name, self.problem.widest_space, seconds=given.seconds)
+        try:
+            if isinstance(given.solution, str):
+                raise IllegalAllocation(given.solution)
+            self._keep(attempt, given.solution)
+        except IllegalAllocation as fault:
+            if given.name in BASELINES:
+                attempt.space = None
+            attempt.fail(Status.UNSUPPORTED if given.name in BASELINES else Status.ERROR, fault)
+        return attempt
+
+    def _run_heuristic(self, name: str) -> Attempt:
+        # A row names the space of its bound, so beside the split optimum alone, every row is of that space.
+        in_split = self.spaces == (Space.SPLIT,) and (self.options.space or OPTIMAL in self.job.allocators)
+        attempt = self._resume(name, Space.SPLIT if in_split else self.problem.space_of(name))
+        if attempt.solution is None:
+            tracer = self.job.tracer
+            receiver = tracer and tracer.receiver(self.problem.name)
+            with self._working(attempt):
+                try:
+                    self._keep(
+                        attempt, self.call(self.problem.run_heuristic, name, tracer, on_progress=receiver)
+                    )
+                except Fault as fault:
+                    attempt.fail(Status.ERROR, f"{name} {fault}")
+        return attempt
+
+    def _optimise(self, space: Space) -> Attempt:
+        attempt = self._resume(OPTIMAL, space)
+        if attempt.status is Status.OPTIMAL:
+            return attempt
+        found, attempt.bound = None, attempt.bound or 0
+
+        def note(progress: Progress) -> None:
+            nonlocal found
+            found = found if progress.solution is None else progress.solution
+            attempt.bound = max(attempt.bound or 0, progress.bound)
+
+        with self._working(attempt):
+            try:
+                start = Progress(attempt.solution, attempt.bound)
+                self.call(self.problem.optimise, space, self.options, start, on_progress=note)
+            except Fault as fault:
+                attempt.reason = f"the solver {fault}"
+                if found is None and attempt.solution is None:
+                    attempt.fail(Status.ERROR, attempt.reason)
+            except (GaveUp, Unsupported, IllegalAllocation) as fault:
+                attempt.reason = f"the solver stopped early: {fault}"
+            finally:
+                if found is not None:
+                    self._keep(attempt, found)
+        if attempt.status is Status.TIMEOUT and attempt.reason is None:
+            attempt.reason = f"no allocation was found in {self.options.time_limit:g} s"
+        return attempt
+
+    def _resume(self, allocator: str, space: Space) -> Attempt:
+        attempt = Attempt(allocator, space)
+        for result in self.job.earlier:
+            if (result.allocator, result.space) == (allocator, space) and result.status is not Status.ERROR:
+                attempt.seconds = result.seconds
+                if result.checked:
+                    self._keep(attempt, result.allocation or result.colouring)
+                    attempt.z3 = result.z3
+                if allocator == OPTIMAL and result.lower_bound is not None:
+                    attempt.bound = round(result.lower_bound * ONCE)
+        return attempt
+
+    def _keep(self, attempt: Attempt, solution: Any) -> None:
+        cost = self.problem.checked_cost(solution)
+        if attempt.cost is None or cost < attempt.cost:
+            attempt.solution, attempt.cost, attempt.z3 = solution, cost, Z3Check.OFF
+
+    @contextmanager
+    def _working(self, attempt: Attempt) -> Iterator[None]:
+        """Time one of our own allocators, and turn its errors into a status."""
+        started = self.clock()
+        try:
+            yield
+        except Infeasible as reason:
+            attempt.fail(Status.INFEASIBLE, reason)
+        except Unsupported as reason:
+            attempt.fail(Status.UNSUPPORTED, reason)
+        except GaveUp as reason:
+            attempt.fail(Status.TIMEOUT, reason)
+        except IllegalAllocation as fault:
+            attempt.disagree(f"the checker rejects an allocation by {attempt.allocator}: {fault}")
+        except Disagreement as fault:
+            attempt.disagree(fault)
+        attempt.seconds += self.clock() - started
+
+    def _confirm(self, attempt: Attempt) -> None:
+        if attempt.solution is not None and attempt.z3 not in (Verdict.SAME, Verdict.OPTIMAL):
+            seconds = max(self.options.time_limit, LEAST_SECONDS_FOR_SAME)
+            self._ask_z3(attempt, self.problem.prove_same, attempt.solution, seconds)
+        if self.options.z3 is not Z3Check.OPTIMAL or attempt.z3 in (Verdict.UNKNOWN, Verdict.OPTIMAL):
+            return
+        if attempt.status in (Status.OPTIMAL, Status.INFEASIBLE):
+            claim = attempt.space, attempt.cost
+            if claim in self.verdicts:
+                attempt.z3 = self.verdicts[claim]
+            else:
+                self._ask_z3(attempt, self.problem.prove_optimal, *claim, self.options.time_limit)
+                if attempt.status is not Status.ERROR:
+                    self.verdicts[claim] = attempt.z3
+
+    def _ask_z3(self, attempt: Attempt, question: Callable[..., str], *arguments: object) -> None:
+        attempt.z3 = Verdict.UNKNOWN
+        try:
+            attempt.z3 = self.call(question, *arguments)
+        except (Fault, Unsupported) as fault:
+            attempt.reason = attempt.reason or f"z3 gave no answer: {fault}"
+        except (IllegalAllocation, Disagreement) as fault:
+            attempt.disagree(fault)
+
+    def _describe(self, attempt: Attempt) -> dict[str, Any]:
+        return {} if attempt.solution is None else self.problem.describe(attempt.solution)
+
+
+def _result(job: Job, attempt: Attempt, **details: Any) -> Result:
+    return Result(
+        file=job.file,
+        function=job.problem.name,
+        instructions=job.size,
+        allocator=attempt.allocator,
+        space=attempt.space,
+        objective=job.options.objective,
+        status=attempt.status,
+        reason=attempt.reason,
+        cost=None if attempt.cost is None else attempt.cost / ONCE,
+        lower_bound=None if attempt.bound is None else attempt.bound / ONCE,
+        checked=attempt.solution is not None,
+        z3=str(attempt.z3),
+        seconds=round(attempt.seconds, 4),
+        options=asdict(job.options),
+        versions=versions(),
+        **details,
+    )
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("ra-opt", "ortools", "z3-solver")}
