@@ -8,6 +8,7 @@ not start them. It ends when its standard input closes, so it never outlives its
 import atexit
 import math
 import os
+import pickle
 import resource
 import signal
 import subprocess
@@ -180,10 +181,14 @@ def serve(descriptor: int) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     connection = Connection(descriptor)
+    parent = Parent(connection)
     with suppress(EOFError, ConnectionError):
         connection.send("ready")
         while True:
-            connection.send(_run(Parent(connection), *connection.recv()))
+            message = connection.recv_bytes()
+            with parent.uncharged():
+                request = pickle.loads(message)  # This imports the task's modules.
+            connection.send(_run(parent, *request))
 
 
 def _run(

@@ -5,7 +5,7 @@ import json
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 
 from tqdm import tqdm
 
@@ -36,7 +36,7 @@ def watched(finished: Finished, total: int) -> Finished:
     """Show a progress bar, which in a log is drawn only now and then, and save any case of a bug."""
     live = sys.stderr.isatty()
     bar = tqdm(
-        total=total, unit="function", leave=False, mininterval=0.1 if live else 10, delay=0 if live else 5
+        total=total, unit="function", leave=not live, mininterval=0.1 if live else 10, delay=0 if live else 5
     )
     with closing(finished), bar:
         for job, results in finished:
@@ -86,7 +86,7 @@ def print_results(results: Sequence[Result], arguments: argparse.Namespace, tabl
 
 
 def print_json(rows: Iterable[Mapping[str, object]]) -> None:
-    with tqdm.external_write_mode():
+    with _clear_of_the_bar():
         print("".join(json.dumps(row) + "\n" for row in rows), end="", flush=True)
 
 
@@ -123,4 +123,9 @@ def _failures(results: Sequence[Result]) -> Iterator[Result]:
 
 
 def warn(message: str) -> None:
-    tqdm.write(f"ra-opt: {printable(message)}", file=sys.stderr)
+    with _clear_of_the_bar():
+        print(f"ra-opt: {printable(message)}", file=sys.stderr)
+
+
+def _clear_of_the_bar() -> AbstractContextManager[None]:
+    return tqdm.external_write_mode() if sys.stderr.isatty() else nullcontext()
