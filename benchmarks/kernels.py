@@ -101,7 +101,7 @@ def simulate(case: Case, options: argparse.Namespace) -> list[Row]:
         allocate = partial(ra_opt.allocate, allocator=allocator, time_limit=options.time_limit, z3=options.z3)
         function = case.function
         result, outcome = allocate(function), "right"
-        if not result.checked and "--stack-slots" in (result.reason or ""):
+        if not result.checked and "stack slots" in (result.reason or ""):
             function = replace(function, machine=with_stack_slots(function.machine, LARGE_STACK))
             result, outcome = allocate(function), f"right, with --stack-slots, as it was {result.status}"
         if result.allocation is None:

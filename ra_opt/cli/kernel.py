@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from ra_ir.errors import InputError
 from ra_ir.svp64 import ALGORITHMS, BASE_WORDS
 from ra_opt.cli.arguments import Commands
-from ra_opt.options import Reading
 
 if TYPE_CHECKING:
     from ra_ir.formats.stored import Stored
@@ -44,21 +43,20 @@ def add_parsers(commands: Commands) -> None:
     add("input", type=Path, metavar="FILE", help="a .ra or .json file, or a .s file that ra-opt wrote")
     add("numbers", nargs="*", metavar="ARG", help="a number for each input, in decimal or as 0x...")
     add("--function", metavar="NAME", help="the kernel to run, where the file has several")
-    add("--machine", metavar="NAME|FILE", help="in place of the file's own machine")
-    add("--stack-slots", type=int, metavar="N", help="the size of the stack, in place of the machine's")
+    add("--machine", metavar="NAME|FILE", help="for .ra and .json, in place of the file's own machine")
+    add("--stack-slots", type=int, metavar="N", help="for .ra and .json, in place of the machine's")
     add("--hex", action="store_true", help="print in hexadecimal")
 
 
 def _kernel(arguments: argparse.Namespace) -> int:
-    from ra_ir.formats.json_form import write_json
     from ra_ir.formats.machines import load_machine, with_stack_slots
     from ra_ir.formats.stored import Stored
-    from ra_ir.formats.text import write_text
     from ra_ir.svp64.multiply import multiplication
     from ra_opt.files import write_whole
+    from ra_opt.outputs import OWN_FORMATS
 
     output: Path | None = arguments.output
-    write = {".ra": write_text, ".json": write_json}.get(output.suffix.lower() if output else ".ra")
+    write = OWN_FORMATS.get(output.suffix.lower() if output else ".ra")
     if write is None:
         raise InputError("a kernel is written as .ra or .json; `allocate` makes assembly of it", str(output))
     machine = with_stack_slots(load_machine(arguments.machine), arguments.stack_slots)
@@ -97,13 +95,16 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _chosen_kernel(arguments: argparse.Namespace) -> "Stored":
+    from ra_ir.formats.machines import load_machine
+    from ra_ir.formats.stored import read_file
     from ra_ir.svp64.signature import choose_kernel
-    from ra_opt.inputs import format_of, read_stored
+    from ra_opt.inputs import OWN_FORMATS
 
-    if arguments.input.suffix.lower() not in (".ra", ".json"):
+    read = OWN_FORMATS.get(arguments.input.suffix.lower()[1:])
+    if read is None:
         raise InputError("a kernel is a .ra, .json or .s file")
-    reading = Reading(machine=arguments.machine, stack_slots=arguments.stack_slots)
-    found = read_stored(arguments.input, format_of(arguments.input, reading), reading)
+    machine = load_machine(arguments.machine) if arguments.machine else None
+    found = read(read_file(arguments.input), str(arguments.input), machine, arguments.stack_slots)
     return choose_kernel({each.function.name: each for each in found}, arguments.function)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+import ra_opt
 from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.checker import check
 from ra_ir.errors import IllegalAllocation, InputError
@@ -163,3 +164,13 @@ def test_elements_run_in_order_up_to_the_vector_length(code, result):
 def test_text_that_cannot_run_is_named(code, message):
     with pytest.raises(InputError, match=message):
         run_assembly(HEADER + code, [1])
+
+
+def test_a_kernel_that_follows_a_pointer_is_written_but_not_simulated():
+    kernel = Kernel("follow")
+    kernel.result(kernel.load(kernel.load(kernel.argument("p"), 1), 1))
+    function = kernel.build()
+    allocation = ra_opt.allocate(function, "irc").allocation
+    assert write_assembly(function, allocation).count("    ld ") == 2
+    with pytest.raises(InputError, match="must address an argument"):
+        run(function, [0], allocation)

@@ -59,7 +59,7 @@ def test_an_illegal_allocation_shows_its_wrong_result_and_its_fault(command, tmp
         (f"run k.ra 1 {A + 1}", "argument 2 does not fit in its 5 words"),
         ("run k.ra 1 two", "`two` is no whole number"),
         ("run k.ra 1 2 --function other", "choose a kernel with --function, from toom2_5"),
-        ("run missing.ra 1 2", "missing.ra: no such file"),
+        ("run missing.ra 1 2", "missing.ra: No such file"),
         ("run k.mir 1 2", "a .ra, .json or .s file"),
     ],
 )

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ra_ir.allocation import Allocation, Edit
-from ra_ir.errors import Unsupported
+from ra_ir.errors import InputError, Unsupported
 from ra_ir.function import Function, Instruction
 from ra_ir.machine import STACK, EditKind, Location
 from ra_ir.svp64 import isa
@@ -36,13 +36,17 @@ def write_assembly(function: Function, allocation: Allocation) -> str:
         if instruction.opcode in isa.OPERATIONS:
             writer.operation(instruction, locations)
     body = [f"addi 1, 1, {-frame}", *writer.lines, f"addi 1, 1, {frame}"] if frame else writer.lines
-    ports = signature(function)
-    header = [
-        re.sub(r"[^\w.$]", "_", function.name) + ":",
-        *(f"    # input: {port}" for port in ports.inputs),
-        *(f"    # output: {port}" for port in ports.outputs),
-    ]
-    return "\n".join([*header, *(f"    {line}" for line in (*body, "blr")), ""])
+    label = re.sub(r"[^\w.$]", "_", function.name)
+    return f"{label}:\n" + "".join(f"    {line}\n" for line in (*_comments(function), *body, "blr"))
+
+
+def _comments(function: Function) -> list[str]:
+    try:
+        ports = signature(function)
+    except InputError as error:
+        # What the simulator cannot call, such as a kernel that follows a pointer, is still good code.
+        return [f"# no signature: {error.cause}"]
+    return [*(f"# input: {port}" for port in ports.inputs), *(f"# output: {port}" for port in ports.outputs)]
 
 
 def _runs(edits: Sequence[Edit]) -> Iterator[list[Edit]]:

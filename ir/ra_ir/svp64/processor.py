@@ -76,8 +76,8 @@ def _signature(lines: dict[int, str]) -> Signature:
             if not port.words or port.register + (1 if port.in_memory else port.words) > isa.FILE:
                 raise InputError(f"there cannot be {port}", line=number)
             ports[found[1]].append(port)
-    if not any(ports.values()):
-        raise InputError("no comment after the label gives the signature, as `# output: 8 words at r3` does")
+    if not ports["output"]:
+        raise InputError("no comment after the label gives an output, as `# output: 8 words at r3` does")
     return Signature(tuple(ports["input"]), tuple(ports["output"]))
 
 

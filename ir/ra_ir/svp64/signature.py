@@ -69,6 +69,8 @@ def signature(function: Function) -> Signature:
     ]
     outputs = [port for each in last.operands if (port := _in_registers(function, each))]
     outputs += [Port(each.register, stored[each], True) for each in ports if each in stored]
+    if not outputs:
+        raise InputError(f"{function.name} returns nothing and stores nothing")
     return Signature(tuple(inputs), tuple(outputs))
 
 

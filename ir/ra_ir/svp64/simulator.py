@@ -15,21 +15,19 @@ from ra_ir.svp64.signature import State, signature
 
 def run(function: Function, arguments: Sequence[int], allocation: Allocation | None = None) -> list[int]:
     """The kernel's outputs. The allocation is not checked first, so an illegal one shows what it does."""
+    require_kernel(function)
+    state = State(signature(function), arguments)
     if allocation is None:
-        return _run_unallocated(function, arguments)
+        return _run_unallocated(function, state)
     text = write_assembly(function, allocation)
     try:
         return run_assembly(text, arguments)
     except InputError as error:
-        if error.line is None:
-            raise
-        line = text.splitlines()[error.line - 1].strip()
+        line = text.splitlines()[(error.line or 1) - 1].strip()
         raise IllegalAllocation(f"its assembly fails at `{line}`: {error.cause}") from None
 
 
-def _run_unallocated(function: Function, arguments: Sequence[int]) -> list[int]:
-    require_kernel(function)
-    state = State(signature(function), arguments)
+def _run_unallocated(function: Function, state: State) -> list[int]:
     first, *body, last = function.blocks[0].instructions
     words: dict[Lane, int] = {
         value.lanes[0]: isa.constant_of(value) & ONES for value in function.values if value.remat
