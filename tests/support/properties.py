@@ -1,0 +1,156 @@
+"""What must hold of every allocator, bound and format, on any function."""
+
+from collections import Counter
+from contextlib import suppress
+from enum import IntEnum
+from math import inf
+
+from ra_heuristic import ALLOCATORS
+from ra_heuristic.irc import colour
+from ra_ir.checker import check
+from ra_ir.cost import cost
+from ra_ir.errors import GaveUp, Infeasible, Unsupported
+from ra_ir.feasibility import require_feasible
+from ra_ir.formats.json_form import read_json, write_json
+from ra_ir.formats.stored import Stored
+from ra_ir.formats.text import read_text, write_text
+from ra_ir.graph_builder import build_graph
+from ra_ir.result import Space
+from ra_opt.cpsat.graph import optimise_graph
+from ra_opt.search import Budget, Search
+from ra_opt.smt import Verdict
+from ra_opt.smt.cheaper import confirm_optimal
+from ra_opt.smt.same import same_program
+from support.brute_force import TooLarge, graph_optimum, split_optimum
+from support.interpret import computes_the_same
+
+SOLVER_WORK = 0.3
+Z3_SECONDS = 1
+
+
+class Depth(IntEnum):
+    """Each depth adds to the one before."""
+
+    HEURISTICS = 0
+    OPTIMISERS = 1
+    PROOFS = 2
+    """The reference model, brute force and z3's search for anything cheaper."""
+
+
+def examine(prices, depth):
+    """Raise an error if any property fails. Return the examination, for its figures."""
+    examination = Examination(prices)
+    examination.run_heuristics()
+    if depth >= Depth.OPTIMISERS:
+        examination.run_optimisers(warm=depth < Depth.PROOFS)
+    if depth >= Depth.PROOFS:
+        examination.run_proofs()
+    examination.round_trip()
+    return examination
+
+
+class Examination:
+    """Allocations and bounds are collected from everyone, and each new one is held against all others."""
+
+    def __init__(self, prices):
+        self.prices, self.function = prices, prices.function
+        self.allocations = {}
+        """Each distinct one, with its cost."""
+        self.costs = {}
+        self.bounds = {}
+        """Like `costs`, by name and space. A claim that no allocation exists is an infinite bound."""
+        self.tally = Counter()
+
+    def admit(self, name, space, allocation):
+        if allocation not in self.allocations:
+            check(self.function, allocation)
+            assert same_program(self.function, allocation, 60) is Verdict.SAME
+            assert computes_the_same(self.function, allocation), f"{name} computes other values"
+            assert self.prices.stack_slots != 0 or not allocation.slots(), f"{name} uses the stack"
+            self.allocations[allocation] = cost(self.prices, allocation)
+        self.costs[name, space] = self.allocations[allocation]
+        self.tally[name, "allocated"] += 1
+        self.compare()
+
+    def bound(self, name, space, amount):
+        self.bounds[name, space] = amount
+        if amount == inf:
+            self.tally[name, "infeasible"] += 1
+        self.compare()
+
+    def compare(self):
+        for (bounder, space), bound in self.bounds.items():
+            for name, amount in self.costs_in(space).items():
+                assert bound <= amount, (
+                    f"the bound of {bounder} is above the cost of {name}: {bound} > {amount}"
+                )
+
+    def costs_in(self, space):
+        return {name: amount for (name, own), amount in self.costs.items() if space in (own, Space.SPLIT)}
+
+    def run_heuristics(self):
+        try:
+            require_feasible(self.prices)
+        except Infeasible:
+            self.bound("quick proofs", Space.SPLIT, inf)
+        for name, heuristic in ALLOCATORS.items():
+            try:
+                self.admit(name, heuristic.space, heuristic.run(self.prices))
+            except (GaveUp, Unsupported):
+                self.tally[name, "gave up"] += 1
+
+    def run_optimisers(self, warm):
+        """A warm start is what users get. A cold one leaves the model no heuristic to hide behind."""
+        self.optimise("graph master", Space.GRAPH, lambda search: self.colour(search, "master", warm))
+
+    def colour(self, search, model, warm):
+        graph, start = build_graph(self.prices), None
+        with suppress(GaveUp):
+            start = colour(graph) if warm else None
+        optimise_graph(search, graph, start, model)
+
+    def optimise(self, name, space, run):
+        search = Search(self.prices, Budget(SOLVER_WORK, deterministic=True))
+        try:
+            run(search)
+        except Infeasible:
+            self.bound(name, space, inf)
+            return
+        except (GaveUp, Unsupported):
+            self.tally[name, "gave up"] += 1
+            return
+        self.bound(name, space, search.bound)
+        self.tally[name, "proved" if search.proved else "open"] += 1
+        if search.allocation:
+            self.admit(name, space, search.allocation)
+
+    def run_proofs(self):
+        self.optimise("graph starts", Space.GRAPH, lambda search: self.colour(search, "starts", warm=False))
+        bounded = self.prices.stack_slots is not None
+        for space, optimum, exact in (
+            (Space.GRAPH, graph_optimum, bounded or not self.function.has_ranges),
+            (Space.SPLIT, split_optimum, bounded),
+        ):
+            name = f"{space} brute force"
+            try:
+                least, allocation = optimum(self.prices) or (inf, None)
+            except (TooLarge, GaveUp):
+                self.tally[name, "gave up"] += 1
+            else:
+                if allocation:
+                    self.admit(name, space, allocation)
+                if exact:
+                    self.bound(name, space, least)
+            self.ask_z3(space)
+
+    def ask_z3(self, space):
+        bounds = [amount for (_, own), amount in self.bounds.items() if own in (space, Space.SPLIT)]
+        claim = max(bounds, default=0)
+        with suppress(GaveUp):
+            verdict = confirm_optimal(self.prices, space, None if claim == inf else claim, Z3_SECONDS)
+            self.tally[f"{space} z3", "confirmed" if verdict is Verdict.OPTIMAL else "open"] += 1
+
+    def round_trip(self):
+        stored = [Stored(self.function, next(iter(self.allocations), None))]
+        assert read_text(write_text(stored)) == stored, "text does not round-trip"
+        assert read_json(write_json(stored)) == stored, "JSON does not round-trip"
