@@ -19,10 +19,11 @@ from ra_ir.formats.machines import with_stack_slots
 from ra_ir.function import Function
 from ra_ir.liveness import Liveness, defined_lanes
 from ra_ir.result import Result, Status
-from ra_ir.svp64 import ALGORITHMS, isa
+from ra_ir.svp64 import ALGORITHMS, BASE_WORDS, isa
+from ra_ir.svp64.assembly import write_assembly
 from ra_ir.svp64.elements import BITS, ONES, from_words
 from ra_ir.svp64.multiply import multiplication
-from ra_ir.svp64.simulator import run
+from ra_ir.svp64.processor import run_assembly
 
 SMALL_OPERATIONS, SMALL_PRESSURE = 250, 100
 """Kernels within both are expected to be proved, and are counted apart."""
@@ -50,7 +51,7 @@ class Case:
     def cells(self) -> list[object]:
         return [self.algorithm, self.words, self.base_words, self.machine, self.function.size, self.pressure]
 
-    @property
+    @cached_property
     def pressure(self) -> int:
         """The most words that are live at once, constants aside."""
         value_of = self.function.value_of
@@ -73,7 +74,7 @@ class Row:
 
 def cases(options: argparse.Namespace) -> Iterator[Case]:
     """Each kernel once: at no more than the base case's words, every algorithm is schoolbook."""
-    for machine, algorithm, words in product(options.machines, options.algorithms, options.words):
+    for words, algorithm, machine in product(options.words, options.algorithms, options.machines):
         bases = [None] if algorithm == "schoolbook" else [each for each in options.base_words if each < words]
         yield from (Case(algorithm, words, base, machine) for base in bases)
 
@@ -106,11 +107,15 @@ def simulate(case: Case, options: argparse.Namespace) -> list[Row]:
             result, outcome = allocate(function), f"right, with --stack-slots, as it was {result.status}"
         if result.allocation is None:
             outcome = f"{result.status}: {result.reason}"
-        elif any(run(function, [a, b], result.allocation) != [a * b] for a, b in factors(case.words)):
+        elif not multiplies(write_assembly(function, result.allocation), case.words):
             outcome = "WRONG"
         cells = [allocator, result.stack_slots, result.cost, outcome]
         rows.append(Row(cells, f"{allocator}: {outcome.partition(':')[0]}", not outcome.startswith("right")))
     return rows
+
+
+def multiplies(assembly: str, words: int) -> bool:
+    return all(run_assembly(assembly, [a, b]) == [a * b] for a, b in factors(words))
 
 
 def factors(words: int) -> Iterator[tuple[int, int]]:
@@ -146,11 +151,12 @@ def parse_options() -> argparse.Namespace:
     modes = parser.add_subparsers(required=True)
     formatter = argparse.ArgumentDefaultsHelpFormatter
     table, sweep = (modes.add_parser(name, formatter_class=formatter) for name in ("table", "sweep"))
-    for mode, words, machines, seconds in (table, "1-32", [isa.PLAIN], 10), (sweep, "1-64", isa.MACHINES, 2):
+    defaults = (table, "1-32", "4,8", [isa.PLAIN], 10), (sweep, "1-64", str(BASE_WORDS), isa.MACHINES, 2)
+    for mode, words, bases, machines, seconds in defaults:
         add = mode.add_argument
         add("--algorithms", nargs="+", choices=ALGORITHMS, default=list(ALGORITHMS), help="which to generate")
         add("--words", type=sizes, default=words, help="sizes, such as 1-8,16,32")
-        add("--base-words", type=sizes, default="4,8", help="sizes of the base case")
+        add("--base-words", type=sizes, default=bases, help="sizes of the base case")
         add("--machines", nargs="+", choices=isa.MACHINES, default=machines, help="which to allocate on")
         add("--small", action="store_true", help="only the kernels that are expected to be proved")
         add("--time-limit", type=float, default=seconds, help="seconds for the optimiser")

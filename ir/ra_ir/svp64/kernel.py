@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from ra_ir.errors import InputError
 from ra_ir.formats.machines import load_machine
 from ra_ir.function import Block, Function, Instruction, Lane, Operand, Remat, Value
-from ra_ir.machine import Machine
+from ra_ir.machine import Machine, RegisterClass
 from ra_ir.svp64 import isa
 from ra_ir.svp64.elements import BITS, BYTES
 from ra_ir.svp64.ordering import in_order
@@ -84,13 +84,15 @@ class Kernel:
 
     def argument(self, name: str, words: int = 1, register: int | None = None) -> Words:
         """An argument in the range from `register`: by default r3, or just after the argument before."""
-        operand = self._fixed(self._new_value(name, words), register, self._arguments, is_def=True)
-        self._arguments.append(operand)
-        return Words(self, operand.lanes)
+        cls = self._fixed(register, words, self._arguments)
+        lanes = self._new_value(name, words)
+        self._arguments.append(Operand(True, lanes, cls))
+        return Words(self, lanes)
 
     def result(self, words: Source, register: int | None = None) -> None:
         """Return `words` in the range from `register`: by default r3, or just after the result before."""
-        self._results.append(self._fixed(self._lanes(words), register, self._results, is_def=False))
+        lanes = self._lanes(words)
+        self._results.append(Operand(False, lanes, self._fixed(register, len(lanes), self._results)))
 
     def constant(self, value: int) -> Words:
         """A word that the allocator loads, as an immediate, wherever it likes."""
@@ -269,19 +271,15 @@ class Kernel:
         )
         return tuple(self._values[-1].lanes)
 
-    def _fixed(
-        self, lanes: tuple[Lane, ...], register: int | None, others: list[Operand], is_def: bool
-    ) -> Operand:
-        taken = [
-            unit for each in others for unit in each.cls.bank.location(each.cls.starts[0], each.cls.width)
-        ]
+    def _fixed(self, register: int | None, width: int, others: list[Operand]) -> RegisterClass:
+        taken = [each.cls.starts[0] + lane for each in others for lane in range(each.cls.width)]
         if register is None:
             register = taken[-1] + 1 if taken else FIRST_ARGUMENT
-        location = tuple(range(register, register + len(lanes)))
-        free = set(isa.bank(self.machine, isa.REGISTERS).units) - self.machine.reserved - set(taken)
-        if not location or not free.issuperset(location):
-            raise InputError(f"there is no free range of {len(lanes)} registers from r{register}")
-        return Operand(is_def, lanes, self.machine.fixed(location))
+        location = range(register, register + width)
+        free = set(range(isa.FILE)) - self.machine.reserved - set(taken)
+        if not location or not all(unit in free for unit in location):
+            raise InputError(f"there is no free range of {width} registers from r{register}")
+        return self.machine.fixed(tuple(location))
 
 
 def _callers_line() -> int | None:
