@@ -34,9 +34,9 @@ class Values(Webs):
                     )
 
     def unite(self, first: int, second: int, difference: int) -> None:
-        """Merge the webs of two nodes, unless they interfere or the second would be left with few starts."""
+        """Merge the webs of two nodes, unless they interfere, are fixed, or leave the second few starts."""
         root, other, difference = self.between(first, second, difference)
-        if root != other:
+        if root != other and not (self.problem.fixed[root] or self.problem.fixed[other]):
             common = self._starts_of(root) & self.problem.rulers[root].shift(
                 self._starts_of(other), -difference
             )
