@@ -1,0 +1,88 @@
+"""The control flow of a MIR function: successors, terminators, and which edges can be split."""
+
+from ra_ir.errors import InputError, Unsupported
+from ra_ir.flow import reverse_postorder
+from ra_ir.llvm.document import MirFunction
+from ra_ir.llvm.facts import Facts
+from ra_ir.llvm.syntax import BLOCK, CERTAIN, MirBlock, MirInstruction
+
+
+class Control:
+    """Blocks are known by their index in `blocks`, which is the text's order, and not by their number."""
+
+    def __init__(self, function: MirFunction, facts: Facts) -> None:
+        self.facts = facts
+        self.blocks = blocks = function.blocks()
+        for block, following in zip(blocks, (*blocks[1:], None)):
+            if block.successors is None:
+                numbers = [number for each in block.instructions for number in each.targets()]
+                numbers += [following.number] if following and not self._ends_in_barrier(block) else []
+                block.successors = {number: CERTAIN // len(set(numbers)) for number in numbers}
+        if any(blocks[0].number in (block.successors or ()) for block in blocks):
+            number = max(block.number for block in blocks) + 1
+            blocks.insert(
+                0, MirBlock(number, f"bb.{number}", {blocks[0].number: CERTAIN}, blocks[0].live_ins)
+            )
+        self.index = {block.number: index for index, block in enumerate(blocks)}
+        for index, block in enumerate(blocks):
+            if self.index[block.number] != index:
+                raise InputError(f"bb.{block.number} is defined twice", line=block.line)
+            if missing := [number for number in block.successors or () if number not in self.index]:
+                raise InputError(f"there is no block bb.{missing[0]}", line=block.line)
+        self.weights = [
+            {self.index[number]: weight for number, weight in (block.successors or {}).items()}
+            for block in blocks
+        ]
+        self.successors = [list(weights) for weights in self.weights]
+        self.tables = [
+            [
+                self.index.get(int(match[1]), -1)
+                for each in table["blocks"]
+                if (match := BLOCK.match(str(each)))
+            ]
+            for table in function.jump_tables
+        ]
+        jumping = [index for index, block in enumerate(blocks) if self._jumps_indirectly(block)]
+        self.table_users = [
+            [index for index in jumping if self.weights[index].keys() >= set(table)] for table in self.tables
+        ]
+        """For each jump table, the blocks that may be jumping through it."""
+
+    def require_reachable(self) -> None:
+        if lost := set(range(len(self.blocks))) - set(reverse_postorder(self.successors)):
+            raise Unsupported(f"bb.{self.blocks[min(lost)].number} cannot be reached")
+
+    def has(self, instruction: MirInstruction, trait: str) -> bool:
+        opcode = self.facts.opcodes.get(instruction.opcode)
+        return opcode is not None and trait in opcode.traits
+
+    def split(self, block: MirBlock) -> tuple[list[MirInstruction], list[MirInstruction]]:
+        """A block's body, and its terminators. An `asm goto` is one of those, as edges leave from it."""
+        ends = (each.opcode == "INLINEASM_BR" or self.has(each, "terminator") for each in block.instructions)
+        first = [*ends, True].index(True)
+        return block.instructions[:first], [each for each in block.instructions[first:] if not each.is_debug]
+
+    def falls_into(self, source: int, target: int) -> bool:
+        return target == source + 1 and not self._ends_in_barrier(self.blocks[source])
+
+    def tables_of(self, source: int) -> list[int]:
+        return [table for table, users in enumerate(self.table_users) if source in users]
+
+    def is_splittable(self, source: int, target: int) -> bool:
+        block = self.blocks[target]
+        if "inlineasm-br-indirect-target" in block.label:
+            return False
+        tables = [table for table in self.tables_of(source) if target in self.tables[table]]
+        if self._jumps_indirectly(self.blocks[source]) and "ir-block-address-taken" in block.label:
+            return False
+        if tables:
+            return all(self.table_users[table] == [source] for table in tables)
+        named = any(block.number in each.targets() for each in self.split(self.blocks[source])[1])
+        return named or self.falls_into(source, target)
+
+    def _ends_in_barrier(self, block: MirBlock) -> bool:
+        last = next((each for each in reversed(block.instructions) if not each.is_debug), None)
+        return last is not None and self.has(last, "barrier")
+
+    def _jumps_indirectly(self, block: MirBlock) -> bool:
+        return any(self.has(each, "indirect") for each in self.split(block)[1])

@@ -1,0 +1,121 @@
+"""What LLVM's tables say of a target, from `data/`, and the `Machine` that follows from it.
+
+Each general or vector register is one unit, whatever its size. LLVM's names for it, such as `w3` and `x3`,
+are *views* of that unit, and a tuple's name is a view of several. `ra_ir.llvm.generate` writes the data.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ra_ir.llvm.targets import TARGETS, BankSpec, Target
+from ra_ir.machine import DEFAULT_MOVES, Bank, Location, Machine, RegisterClass, Unit
+
+DATA = Path(__file__).with_name("data")
+DATA_VERSION = 1
+
+
+class View(NamedTuple):
+    width: int
+    """In units."""
+    bits: int
+    """Of each unit, from its low end."""
+    is_high: bool = False
+    """Whether it is only the upper half of those bits, as `ah` is."""
+
+
+class Register(NamedTuple):
+    units: Location
+    view: View
+
+
+class Opcode(NamedTuple):
+    classes: tuple[str, ...]
+    """Of each declared operand, or empty for one that is no register."""
+    ties: dict[int, int]
+    """For each tied def, its use."""
+    traits: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The form that an opcode takes when some of its operands are one stack slot."""
+
+    source: str
+    opcode: str
+    spilled: tuple[int, ...]
+    operands: tuple[int | str, ...]
+    """The explicit operands. A number stands for that operand of the source, and `{slot}` for the slot."""
+    bits: int
+    condition: tuple[int, str] | None
+    """An operand of the source, and the immediate that it must be."""
+
+
+class Facts:
+    def __init__(self, target: Target, data: dict[str, Any]) -> None:
+        self.target = target
+        banks, self.spec_of = [], list[BankSpec]()
+        for spec in target.banks:
+            units = range(len(self.spec_of), len(self.spec_of) + len(spec.registers))
+            banks.append(Bank(spec.name, units, DEFAULT_MOVES if spec.transfers else (), spec.wraps))
+            self.spec_of += [spec] * len(units)
+        bank_of = [bank for bank in banks for _ in bank.units]
+        self.registers = {
+            f"${name}": Register(bank_of[unit].location(unit, view[0]), View(*view))
+            for name, (unit, *view) in data["registers"].items()
+        }
+        self.names = {(units[0], view): name for name, (units, view) in self.registers.items()}
+        self.views_of: list[list[View]] = [[] for _ in bank_of]
+        """The plain views of each unit, narrowest first."""
+        for unit, view in self.names:
+            if view.width == 1 and not view.is_high:
+                self.views_of[unit].append(view)
+        self.bystanders = frozenset(f"${name}" for name in data["bystanders"][0].split())
+        self.parts = {index: (lane, View(*view)) for index, (lane, *view) in data["parts"].items()}
+        """For each sub-register index, the first lane that it selects, and its view."""
+        self.classes: dict[str, RegisterClass] = {}
+        self.class_views: dict[str, View] = {}
+        for name, (bits, listed) in data["classes"].items():
+            members = [self.registers[f"${each}"] for each in listed.split()]
+            starts, view = tuple(each.units[0] for each in members), members[0].view
+            self.classes[name] = RegisterClass(name, bank_of[starts[0]], view.width, starts, bits)
+            self.class_views[name] = view
+        self.masks: dict[str, dict[Unit, int]] = {
+            name: {int(unit): bits for unit, bits in kept.items()} for name, kept in data["masks"].items()
+        }
+        """For each register mask, the bits that it preserves in each unit where it preserves any."""
+        self.opcodes: dict[str, Opcode] = {}
+        for classes, ties, traits, names in data["opcodes"]:
+            self.opcodes |= dict.fromkeys(
+                names.split(), Opcode(tuple(classes), dict(ties), frozenset(traits))
+            )
+        self.folds: dict[str, list[Fold]] = {}
+        self.folds_into: dict[str, list[Fold]] = {}
+        for spilled, operands, bits, condition, pairs in data["folds"]:
+            shape = tuple(spilled), tuple(operands), bits, condition and tuple(condition)
+            for source, _, opcode in (pair.partition(":") for pair in pairs.split()):
+                self.folds.setdefault(source, []).append(fold := Fold(source, opcode, *shape))
+                self.folds_into.setdefault(opcode, []).append(fold)
+        self.machine = Machine(
+            target.name,
+            tuple(name for spec in target.banks for name in spec.registers),
+            tuple(banks),
+            tuple(self.classes.values()),
+            reserved=self.units(target.reserved),
+            callee_saved=self.units(data["callee_saved"]),
+        )
+
+    def units(self, names: tuple[str, ...] | list[str]) -> frozenset[Unit]:
+        return frozenset(unit for name in names for unit in self.registers[f"${name}"].units)
+
+    def covering(self, unit: Unit, bits: int) -> str:
+        """The name of the narrowest view of `unit` that has so many bits, or else of its widest."""
+        views = self.views_of[unit]
+        return self.names[unit, next((view for view in views if view.bits >= bits), views[-1])]
+
+
+@cache
+def facts_for(name: str) -> Facts:
+    return Facts(TARGETS[name], json.loads((DATA / f"{name}.json").read_text(encoding="utf-8")))

@@ -1,0 +1,189 @@
+// Prints, as JSON, what LLVM knows of one target and MIR does not say. See __main__.py.
+//
+//     dump TRIPLE FEATURES ABI
+
+#include "llvm/CodeGen/MachineFrameInfo.h"
+#include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/MachineRegisterInfo.h"
+#include "llvm/CodeGen/TargetInstrInfo.h"
+#include "llvm/CodeGen/TargetRegisterInfo.h"
+#include "llvm/CodeGen/TargetSubtargetInfo.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+using namespace llvm;
+using json::Array;
+using json::Object;
+
+// A form that is the same for all of these is taken not to depend on its immediates.
+static const int Immediates[] = {0, 1, 2, 5, 255};
+
+struct Dumper {
+  MachineFunction &MF;
+  const TargetRegisterInfo &TRI = *MF.getSubtarget().getRegisterInfo();
+  const TargetInstrInfo &TII = *MF.getSubtarget().getInstrInfo();
+
+  std::string name(MCRegister Reg) { return StringRef(TRI.getName(Reg)).lower(); }
+  std::string name(const TargetRegisterClass *Class) { return StringRef(TRI.getRegClassName(Class)).lower(); }
+
+  Object registers() {
+    Object All;
+    for (unsigned Reg = 1; Reg < TRI.getNumRegs(); ++Reg) {
+      Array Units;
+      for (unsigned Unit : TRI.regunits(Reg))
+        Units.push_back(Unit);
+      Object Parts;
+      for (MCSubRegIndexIterator Part(Reg, &TRI); Part.isValid(); ++Part)
+        Parts[TRI.getSubRegIndexName(Part.getSubRegIndex())] = name(Part.getSubReg());
+      All[name(Reg)] = Object{{"units", std::move(Units)}, {"parts", std::move(Parts)}};
+    }
+    return All;
+  }
+
+  Object classes() {
+    Object All;
+    for (const TargetRegisterClass *Class : TRI.regclasses()) {
+      Array Order;
+      for (MCPhysReg Reg : Class->getRawAllocationOrder(MF))
+        Order.push_back(name(Reg));
+      All[name(Class)] = Object{{"order", std::move(Order)},
+                                {"bits", TRI.getRegSizeInBits(*Class).getKnownMinValue()}};
+    }
+    return All;
+  }
+
+  Object masks() {
+    Object All;
+    for (auto [Name, Mask] : zip(TRI.getRegMaskNames(), TRI.getRegMasks())) {
+      Array Preserved;
+      for (unsigned Reg = 1; Reg < TRI.getNumRegs(); ++Reg)
+        if (!MachineOperand::clobbersPhysReg(Mask, Reg))
+          Preserved.push_back(name(Reg));
+      All[StringRef(Name).lower()] = std::move(Preserved);
+    }
+    return All;
+  }
+
+  // What LLVM's spiller makes of an instruction whose operands `Spilled` are one value on the stack: the
+  // new opcode, its operands, and the slot's bits. A number stands for that operand of the original.
+  json::Value fold(const MCInstrDesc &Desc, ArrayRef<unsigned> Spilled, int Immediate) {
+    MachineBasicBlock &Block = MF.front();
+    Block.clear();
+    MachineInstrBuilder Built = BuildMI(&Block, DebugLoc(), Desc);
+    std::vector<Register> Regs;
+    for (unsigned Index = 0; Index < Desc.getNumOperands(); ++Index) {
+      const TargetRegisterClass *Class = TII.getRegClass(Desc, Index, &TRI, MF);
+      int Same = Desc.getOperandConstraint(Index, MCOI::TIED_TO);
+      if (Index != Spilled.front() && is_contained(Spilled, Index))
+        Same = Spilled.front();
+      Regs.push_back(!Class ? Register() : Same >= 0 ? Regs[Same] : MF.getRegInfo().createVirtualRegister(Class));
+      if (Class)
+        Built.addReg(Regs.back(), getDefRegState(Index < Desc.getNumDefs()));
+      else
+        Built.addImm(Immediate);
+    }
+    unsigned Bytes = TRI.getSpillSize(*TII.getRegClass(Desc, Spilled.front(), &TRI, MF));
+    int Slot = MF.getFrameInfo().CreateSpillStackObject(Bytes, Align(std::min(bit_ceil(Bytes), 16u)));
+    MachineInstr *Folded = TII.foldMemoryOperand(*Built, Spilled, Slot);
+    if (!Folded)
+      return nullptr;
+    Array Operands;
+    for (const MachineOperand &Operand : Folded->explicit_operands()) {
+      if (Operand.isFI())
+        Operands.push_back("{slot}");
+      else if (Operand.isImm())
+        Operands.push_back(std::to_string(Operand.getImm()));
+      else if (!Operand.getReg())
+        Operands.push_back("$noreg");
+      else {
+        // Of two tied operands, the def comes first.
+        auto Last = find(reverse(Regs), Operand.getReg());
+        Operands.push_back(Operand.isDef() ? find(Regs, Operand.getReg()) - Regs.begin() : Regs.rend() - Last - 1);
+      }
+    }
+    return Array{TII.getName(Folded->getOpcode()), std::move(Operands), Bytes * 8};
+  }
+
+  Array folds(const MCInstrDesc &Desc) {
+    Array All;
+    if (Desc.isVariadic() || Desc.mayLoad() || Desc.mayStore() || !isTargetSpecificOpcode(Desc.getOpcode()))
+      return All;
+    if (any_of(Desc.operands(), [](auto &Each) { return Each.OperandType == MCOI::OPERAND_MEMORY; }))
+      return All;
+    std::vector<std::vector<unsigned>> Sets;
+    for (unsigned Index = 0; Index < Desc.getNumOperands(); ++Index)
+      if (TII.getRegClass(Desc, Index, &TRI, MF) && Desc.getOperandConstraint(Index, MCOI::TIED_TO) < 0)
+        Sets.push_back({Index});
+    if (Desc.getNumOperands() == 2 && Desc.getNumDefs() == 0 && Sets.size() == 2)
+      Sets.push_back({0, 1}); // A register tested against itself.
+    for (auto &Spilled : Sets) {
+      Object Results;
+      for (int Immediate : Immediates)
+        Results[std::to_string(Immediate)] = fold(Desc, Spilled, Immediate);
+      All.push_back(Object{{"operands", Array(Spilled)}, {"results", std::move(Results)}});
+    }
+    return All;
+  }
+
+  Object opcodes() {
+    Object All;
+    for (unsigned Opcode = 0; Opcode < TII.getNumOpcodes(); ++Opcode) {
+      const MCInstrDesc &Desc = TII.get(Opcode);
+      if (Desc.isPreISelOpcode())
+        continue;
+      Array Classes, Ties, Traits;
+      for (unsigned Index = 0; Index < Desc.getNumOperands(); ++Index) {
+        const TargetRegisterClass *Class =
+            isTargetSpecificOpcode(Opcode) ? TII.getRegClass(Desc, Index, &TRI, MF) : nullptr;
+        Classes.push_back(Class ? name(Class) : "");
+        if (int Def = Desc.getOperandConstraint(Index, MCOI::TIED_TO); Def >= 0)
+          Ties.push_back(Array{Def, Index});
+      }
+      bool Repeatable = !Desc.mayStore() && !Desc.hasUnmodeledSideEffects() && !Desc.isNotDuplicable();
+      for (auto [Trait, Holds] : {std::pair{"terminator", Desc.isTerminator()},
+                                  {"barrier", Desc.isBarrier()},
+                                  {"indirect", Desc.isIndirectBranch()},
+                                  {"load", Desc.mayLoad()},
+                                  {"remat", Desc.isRematerializable() && Repeatable}})
+        if (Holds)
+          Traits.push_back(Trait);
+      All[TII.getName(Opcode)] = Object{{"classes", std::move(Classes)},
+                                        {"ties", std::move(Ties)},
+                                        {"traits", std::move(Traits)},
+                                        {"folds", folds(Desc)}};
+    }
+    return All;
+  }
+
+  Object all() {
+    Array Saved;
+    for (const MCPhysReg *Reg = TRI.getCalleeSavedRegs(&MF); *Reg; ++Reg)
+      Saved.push_back(name(*Reg));
+    return Object{{"registers", registers()}, {"classes", classes()}, {"masks", masks()},
+                  {"callee_saved", std::move(Saved)}, {"opcodes", opcodes()}};
+  }
+};
+
+int main(int, char **Arguments) {
+  InitializeAllTargetInfos();
+  InitializeAllTargets();
+  InitializeAllTargetMCs();
+  std::string Error;
+  TargetOptions Options;
+  Options.MCOptions.ABIName = Arguments[3];
+  auto *Machine = static_cast<LLVMTargetMachine *>(
+      TargetRegistry::lookupTarget(Arguments[1], Error)
+          ->createTargetMachine(Arguments[1], "", Arguments[2], Options, Reloc::PIC_));
+  LLVMContext Context;
+  Module Empty("empty", Context);
+  Empty.setDataLayout(Machine->createDataLayout());
+  auto *Type = FunctionType::get(Type::getVoidTy(Context), false);
+  MachineModuleInfo Info(Machine);
+  MachineFunction &MF = Info.getOrCreateMachineFunction(*Function::Create(Type, Function::ExternalLinkage, "f", Empty));
+  MF.push_back(MF.CreateMachineBasicBlock());
+  outs() << json::Value(Dumper{MF}.all());
+}

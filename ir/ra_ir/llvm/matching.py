@@ -1,0 +1,205 @@
+"""What an instruction of allocated MIR can be: an edit, or an instruction of the input in its registers.
+
+One instruction can be both. A load from a slot may be a reload, or a zero extension with the slot folded in.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ra_ir.allocation import Edit
+from ra_ir.function import UNDEFINED, Lane
+from ra_ir.llvm.effects import Access
+from ra_ir.llvm.facts import Fold, Register
+from ra_ir.llvm.reader import Reading
+from ra_ir.llvm.syntax import IMPLICIT, MirInstruction, MirOperand, Reg
+from ra_ir.llvm.transfers import reload_form, spill_form
+from ra_ir.machine import STACK, Location, Unit
+
+SLOT = "%slot."
+"""How a spill slot is spelt here, to tell it from the input's own stack objects."""
+SCRATCH: Unit = -1
+"""Stands for some free register. LLVM can store a constant, or fold its load, without one; the IR cannot."""
+
+
+class Unfolded(NamedTuple):
+    fold: Fold
+    instruction: MirInstruction
+    address: tuple[MirOperand, ...]
+
+
+class Match(NamedTuple):
+    locations: tuple[Location, ...]
+    edits: tuple[Edit, ...] = ()
+
+
+class Matcher:
+    def __init__(self, reading: Reading, slot_count: int) -> None:
+        self.reading, self.facts, self.slot_count = reading, reading.registers.facts, slot_count
+        self.target = target = self.facts.target
+        transfers = [each for bank in target.banks for each in bank.transfers]
+        self.transfers = {each.store: (spill_form(target, each), each) for each in transfers}
+        self.transfers |= {each.load: (reload_form(target, each), each) for each in transfers}
+        self.constants = {
+            (each.remat.opcode, each.remat.attributes, each.remat.cls.bank.name): lane
+            for lane, each in reading.constants.items()
+        }
+
+    def edits(self, instruction: MirInstruction) -> list[Edit] | None:
+        """The edits that an instruction amounts to, if it can be taken for any."""
+        if instruction.opcode in ("KILL", "IMPLICIT_DEF"):
+            return []
+        if (lane := self._constant(instruction)) is not None:
+            written = self._register(instruction.operands[0])
+            return [Edit(written.units, constant=lane)] if written else None
+        if instruction.opcode in ("COPY", "SUBREG_TO_REG"):
+            return self._copy(instruction)
+        if instruction.opcode in self.transfers:
+            return self._transfer(instruction)
+        for fold in self.facts.folds_into.get(instruction.opcode, ()):
+            unfolded = self._unfold(fold, instruction) if fold.spilled == (0,) else None
+            if unfolded and (slot := self._slot(unfolded.address)):
+                classes = self.facts.opcodes[fold.source].classes
+                name = self.facts.names[
+                    self.facts.classes[classes[0]].starts[0], self.facts.class_views[classes[0]]
+                ]
+                made = replace(
+                    unfolded.instruction, operands=(Reg(name, True), *unfolded.instruction.operands[1:])
+                )
+                if stored := self._stored_constant(made, slot, fold.bits):
+                    return stored
+        return None
+
+    def _copy(self, instruction: MirInstruction) -> list[Edit] | None:
+        ends = [self._register(each) for each in instruction.explicit() if isinstance(each, Reg)]
+        if len(ends) != 2 or not ends[0] or not ends[1] or ends[0].view.is_high or ends[1].view.is_high:
+            return None
+        (target, view), (source, other) = ends[0], ends[1]
+        bank_of = self.facts.machine.bank_of
+        if view.width != other.width or bank_of[target[0]] is not bank_of[source[0]]:
+            return None
+        bits = min(view.bits, other.bits)
+        moves = [Edit((to,), (unit,), bits=bits) for to, unit in zip(target, source) if to != unit]
+        return moves[::-1] if target[0] in source else moves
+
+    def _transfer(self, instruction: MirInstruction) -> list[Edit] | None:
+        fold, transfer = self.transfers[instruction.opcode]
+        unfolded = self._unfold(fold, instruction)
+        if not unfolded or not (slots := self._slot(unfolded.address, transfer.width)):
+            return None
+        is_spill = fold.spilled == (0,)
+        operand = unfolded.instruction.operands[is_spill]
+        if is_spill and isinstance(operand, Reg) and operand.name[1:] in self.target.zero_registers:
+            zero = MirInstruction("COPY", (Reg(self.facts.covering(10, transfer.bits), True), operand))
+            return self._stored_constant(zero, slots, transfer.bits)
+        if not (register := self._register(operand)) or register.view.is_high:
+            return None
+        pairs = zip(slots, register.units) if is_spill else zip(register.units, slots)
+        return [Edit((to,), (unit,), bits=transfer.bits) for to, unit in pairs]
+
+    def _stored_constant(self, made: MirInstruction, slot: Location, bits: int) -> list[Edit] | None:
+        if (lane := self._constant(made)) is None:
+            return None
+        return [Edit((SCRATCH,), constant=lane), Edit(slot, (SCRATCH,), bits=bits)]
+
+    def _constant(self, instruction: MirInstruction) -> Lane | None:
+        if (constant := self.reading.effects.constant(instruction)) is None:
+            return None
+        return self.constants.get(
+            (constant.remat.opcode, constant.remat.attributes, constant.remat.cls.bank.name)
+        )
+
+    def match(self, block: int, at: int, found: list[MirInstruction]) -> Match | None:
+        """Where `found` has the operands of an instruction of the input, if it is that instruction."""
+        origin, wanted = self.reading.origins[block][at], self.reading.function.blocks[block].instructions[at]
+        sources, accesses = origin.operation.instructions[: len(found)], origin.operation.accesses
+        if all(self._same_opcode(source, each) for source, each in zip(sources, found)):
+            locations = self._locations(sources, accesses, found, {})
+            return None if locations is None else Match(locations)
+        for spilled, fold in origin.folds.items():
+            if fold.opcode == found[0].opcode and (unfolded := self._unfold(fold, found[0])):
+                place, edits = self._slot(unfolded.address), tuple[Edit, ...]()
+                lane = wanted.operands[min(spilled)].lanes[0]
+                if place is None and self._loads(lane, unfolded.address):
+                    place, edits = (SCRATCH,), (Edit((SCRATCH,), constant=lane),)
+                given = [unfolded.instruction, *found[1:]]
+                if place and (
+                    locations := self._locations(sources, accesses, given, dict.fromkeys(spilled, place))
+                ):
+                    return Match(locations, edits)
+        return None
+
+    def _same_opcode(self, source: MirInstruction, found: MirInstruction) -> bool:
+        return source.opcode == found.opcode or (source.opcode, found.opcode) == ("COPY", "KILL")
+
+    def _loads(self, lane: Lane, address: tuple[MirOperand, ...]) -> bool:
+        constant = self.reading.constants.get(lane) if lane != UNDEFINED else None
+        return constant is not None and constant.remat.attributes == tuple(map(_spelling, address))
+
+    def _locations(
+        self,
+        sources: tuple[MirInstruction, ...],
+        accesses: list[Access],
+        found: list[MirInstruction],
+        known: dict[int, Location],
+    ) -> tuple[Location, ...] | None:
+        for source, given in zip(sources, found):
+            old, new = source.explicit(), given.explicit()
+            if len(old) != len(new):
+                return None
+            for one, other in zip(old, new):
+                if not (isinstance(one, Reg) and one.is_virtual) and _spelling(one) != _spelling(other):
+                    return None
+        locations: dict[int, Location] = dict(known)
+        for at, access in enumerate(accesses):
+            if access.position and at not in known:
+                given, index = found[access.position[0]], access.position[1]
+                register = self._register(given.operands[index]) if index < len(given.operands) else None
+                if register is None or register.view != access.view:
+                    return None
+                if access.merges and given.opcode in ("COPY", "KILL") and not self._reads(given, register):
+                    return None
+                locations[at] = register.units
+                if access.merges and access.tied is not None:
+                    locations.setdefault(access.tied, register.units)
+        return tuple(locations.get(at, access.cls.starts) for at, access in enumerate(accesses))
+
+    def _reads(self, instruction: MirInstruction, register: Register) -> bool:
+        """Whether an instruction also reads the register around its def, which a mere copy does not."""
+        uses = (
+            self._register(each)
+            for _, each in instruction.registers()
+            if each.flags >= IMPLICIT and not each.is_def
+        )
+        return any(each and each.units == register.units for each in uses)
+
+    def _unfold(self, fold: Fold, instruction: MirInstruction) -> Unfolded | None:
+        given, first = instruction.explicit(), fold.operands.index("{slot}")
+        if len(given) != len(fold.operands):
+            return None
+        address = range(first, min(first + len(self.target.address), len(given)))
+        operands: dict[int, MirOperand] = dict.fromkeys(fold.spilled, "")
+        operands |= dict([fold.condition] if fold.condition else [])
+        for at, (shape, operand) in enumerate(zip(fold.operands, given)):
+            if isinstance(shape, int):
+                operands[shape] = operand
+            elif at not in address and shape != operand:
+                return None
+        source = MirInstruction(fold.source, tuple(each for _, each in sorted(operands.items())))
+        return Unfolded(fold, source, tuple(given[at] for at in address))
+
+    def _slot(self, address: tuple[MirOperand, ...], width: int = 1) -> Location | None:
+        base, *rest = address
+        if (
+            not (isinstance(base, str) and base.startswith(SLOT))
+            or tuple(rest) != self.target.address[1 : len(address)]
+        ):
+            return None
+        return tuple(STACK + int(base.removeprefix(SLOT)) + lane * self.slot_count for lane in range(width))
+
+    def _register(self, operand: MirOperand) -> Register | None:
+        return self.facts.registers.get(operand.name) if isinstance(operand, Reg) else None
+
+
+def _spelling(operand: MirOperand) -> str:
+    """An operand without its flags and comments."""
+    return operand.name if isinstance(operand, Reg) else operand.partition(" /*")[0]

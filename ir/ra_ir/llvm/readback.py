@@ -1,0 +1,247 @@
+"""From allocated MIR, anyone's, to an `Allocation` of the function that was read before allocation.
+
+The input's instructions must all be there, in their order. What lies between them must be edits. Nothing is
+repaired: registers are taken as they stand, and the checker judges them. MIR that cannot be put in these
+terms raises `Unsupported`, with the line at fault.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ra_ir.allocation import Allocation, BlockAllocation, Edit
+from ra_ir.checker import State, run_edit, run_instruction
+from ra_ir.cost import written_units
+from ra_ir.errors import Unsupported
+from ra_ir.flow import reverse_postorder
+from ra_ir.function import UNDEFINED
+from ra_ir.llvm.control import Control
+from ra_ir.llvm.document import MirFunction
+from ra_ir.llvm.matching import SCRATCH, SLOT, Match, Matcher
+from ra_ir.llvm.placement import backwards
+from ra_ir.llvm.reader import Reading
+from ra_ir.llvm.syntax import BLOCK, MirInstruction, format_instruction
+from ra_ir.machine import WHOLE, Location, Unit
+
+
+def read_allocation(reading: Reading, allocated: MirFunction) -> Allocation:
+    return _with_scratch_registers(reading, _Reader(reading, allocated).run())
+
+
+class _Reader:
+    def __init__(self, reading: Reading, allocated: MirFunction) -> None:
+        self.reading, self.function, self.ours = reading, reading.function, reading.control
+        self.theirs = Control(_with_our_objects(reading.mir, allocated), reading.registers.facts)
+        for instruction in (each for block in self.theirs.blocks for each in block.instructions):
+            if virtual := next((each for _, each in instruction.registers() if each.is_virtual), None):
+                raise Unsupported(f"line {instruction.line}: {virtual.name} has no register")
+        slots = max((int(each["id"]) for each in allocated.entries("stack")), default=0) + 1
+        self.matcher = Matcher(reading, slots)
+        self.twin = self.pair_blocks()
+        """For each of our blocks, theirs."""
+        self.original = {theirs: ours for ours, theirs in enumerate(self.twin)}
+
+    def pair_blocks(self) -> list[int]:
+        """By position, as llc renumbers blocks; or by number, where an allocator has added some."""
+        if self.theirs.successors == self.ours.successors:
+            return list(range(len(self.ours.blocks)))
+        if missing := [block.number for block in self.ours.blocks if block.number not in self.theirs.index]:
+            raise Unsupported(f"it has no block bb.{missing[0]}")
+        return [self.theirs.index[block.number] for block in self.ours.blocks]
+
+    def run(self) -> Allocation:
+        if self.twin[0] != 0:
+            raise Unsupported("it starts with another block")
+        tables = [[self.follow(each)[0] for each in table] for table in self.theirs.tables]
+        if tables != self.ours.tables:
+            raise Unsupported("its jump tables lead elsewhere")
+        placed, guesses = {}, {0: State()}
+        for block in reverse_postorder(self.ours.successors):
+            state = guesses.pop(block)
+            ways = dict(map(self.follow, self.theirs.successors[self.twin[block]]))
+            if sorted(ways) != sorted(self.ours.successors[block]) or len(ways) != len(
+                self.theirs.successors[self.twin[block]]
+            ):
+                raise Unsupported(f"{self.function.blocks[block].name} has other successors")
+            matches = self.align(block, state)
+            edges = self.function.blocks[block].edges
+            locations, before = zip(*matches)
+            placed[block] = BlockAllocation(locations, before, tuple(ways[edge.target] for edge in edges))
+            for edge in edges:
+                if edge.target not in placed:
+                    arriving = guesses[edge.target] = dict(state)
+                    for edit in ways[edge.target]:
+                        run_edit(self.function, edit, arriving)
+                    bound = list(zip(self.function.blocks[edge.target].parameters, edge.arguments))
+                    for unit, content in arriving.items():
+                        arriving[unit] = content | {to: WHOLE for to, lane in bound if lane in content}
+        return Allocation(tuple(placed[block] for block in range(len(placed))))
+
+    def follow(self, block: int) -> tuple[int, tuple[Edit, ...]]:
+        """Our block that one of theirs is or, if it was added on an edge, leads to; and the edits on the way."""
+        edits: list[Edit] = []
+        for _ in self.theirs.blocks:
+            if block in self.original:
+                return self.original[block], tuple(edits)
+            body, _ = self.theirs.split(self.theirs.blocks[block])
+            branches, onward = _exit(self.theirs, block)
+            if branches or onward is None or self.theirs.successors[block] != [onward]:
+                break
+            for instruction in (each for each in body if not each.is_debug):
+                if (found := self.matcher.edits(instruction)) is None:
+                    raise _stray(instruction, "a move")
+                edits += found
+            block = onward
+        raise Unsupported(f"bb.{self.theirs.blocks[block].number} is new, but does not lie on an edge")
+
+    def align(self, block: int, state: State) -> list[Match]:
+        """Each instruction's registers and the edits before it. `state` is a guess that settles ties."""
+        body = [
+            each for each in self.theirs.split(self.theirs.blocks[self.twin[block]])[0] if not each.is_debug
+        ]
+        wanted, first = self.function.blocks[block].instructions, int(block == 0)
+        as_edits = [self.matcher.edits(each) for each in body]
+        # For each position, the instructions of ours with which the rest can begin, and how each matches.
+        options: list[dict[int, Match | None]] = [{len(wanted) - 1: None}]
+        for instruction, edits in zip(reversed(body), reversed(as_edits)):
+            here: dict[int, Match | None] = dict.fromkeys(options[-1] if edits is not None else ())
+            for at in (later - 1 for later in options[-1] if later > first):
+                if match := self.matcher.match(block, at, [instruction]):
+                    here[at] = match
+            if not here:
+                raise _stray(instruction, self.expected(block, max(options[-1]) - 1))
+            options.append(here)
+        options.reverse()
+        if first not in options[0]:
+            raise Unsupported(f"{self.function.spell_instruction(block, min(options[0]) - 1)} is missing")
+        matches = [Match(tuple(each.cls.starts for each in wanted[0].operands))] if first else []
+        if first:
+            run_instruction(self.function, wanted[0], matches[0].locations, state)
+        waiting: list[Edit] = []
+        for position, edits in enumerate(as_edits):
+            at = len(matches)
+            match = options[position][at]
+            if (
+                edits is not None
+                and at in options[position + 1]
+                and not (match and self.fits(block, at, match, state))
+            ):
+                match = None
+            for edit in match.edits if match else edits or ():
+                run_edit(self.function, edit, state)
+                waiting.append(edit)
+            if match:
+                run_instruction(self.function, wanted[at], match.locations, state)
+                matches.append(Match(match.locations, tuple(waiting)))
+                waiting = []
+        last = self.terminators(block)
+        return [*matches, Match(last.locations, (*waiting, *last.edits))]
+
+    def fits(self, block: int, at: int, match: Match, state: State) -> bool:
+        operands = zip(self.function.blocks[block].instructions[at].operands, match.locations)
+        reads = (
+            pair for operand, units in operands if not operand.is_def for pair in zip(operand.lanes, units)
+        )
+        return all(lane == UNDEFINED or lane in state.get(unit, ()) for lane, unit in reads)
+
+    def terminators(self, block: int) -> Match:
+        (branches, onward), (found, their_onward) = (
+            _exit(self.ours, block),
+            _exit(self.theirs, self.twin[block]),
+        )
+
+        def ours(operand: str) -> str:
+            match = BLOCK.fullmatch(operand)
+            if not match or int(match[1]) not in self.theirs.index:
+                return operand
+            number = self.ours.blocks[self.follow(self.theirs.index[int(match[1])])[0]].number
+            return f"%bb.{number}{operand[match.end(1) :]}"
+
+        found = [
+            replace(
+                each, operands=tuple(ours(word) if isinstance(word, str) else word for word in each.operands)
+            )
+            for each in found
+        ]
+        at = len(self.function.blocks[block].instructions) - 1
+        goes_on_alike = onward == (None if their_onward is None else self.follow(their_onward)[0])
+        if goes_on_alike and len(found) == len(branches) and (match := self.matcher.match(block, at, found)):
+            return match
+        raise Unsupported(f"{self.function.blocks[block].name} does not end as it does in the input")
+
+    def expected(self, block: int, at: int) -> str:
+        return "a move" + (
+            f" or {self.function.spell_instruction(block, at)}" if at >= int(block == 0) else ""
+        )
+
+
+def _stray(instruction: MirInstruction, expected: str) -> Unsupported:
+    text = format_instruction(replace(instruction, trailers=(), memory="")).replace(SLOT, "%stack.")
+    return Unsupported(f"line {instruction.line}: found `{text}`, but expected {expected}")
+
+
+def _exit(control: Control, block: int) -> tuple[list[MirInstruction], int | None]:
+    """A block's terminators but for a final jump, and the block to which it goes if none is taken."""
+    branches = control.split(control.blocks[block])[1]
+    if branches and branches[-1].opcode == control.facts.target.jump and branches[-1].targets():
+        return branches[:-1], control.index.get(branches[-1].targets()[0])
+    falls = block + 1 in control.successors[block] and control.falls_into(block, block + 1)
+    return branches, block + 1 if falls else None
+
+
+def _with_our_objects(ours: MirFunction, theirs: MirFunction) -> MirFunction:
+    """`theirs`, with stack objects numbered as in `ours`, for llc renumbers them, and slots spelt apart."""
+    names = {}
+    own = iter(sorted(int(each["id"]) for each in ours.entries("stack")))
+    for each in sorted(theirs.entries("stack"), key=lambda each: int(each["id"])):
+        is_slot = each.get("type") == "spill-slot" and each.get("stack-id", "default") == "default"
+        number = None if is_slot else next(own, None)
+        names[f"%stack.{each['id']}"] = f"{SLOT}{each['id']}" if number is None else f"%stack.{number}"
+    unpaired = ours.entries("fixedStack")
+    for each in theirs.entries("fixedStack"):
+        alike = [one for one in unpaired if one | {"id": ""} == each | {"id": ""}]
+        if twin := min(alike, key=lambda one: one["id"] != each["id"], default=None):
+            names[f"%fixed-stack.{each['id']}"] = f"%fixed-stack.{twin['id']}"
+            unpaired.remove(twin)
+    body = re.sub(
+        r"%(fixed-)?stack\.\d+", lambda match: names.get(match[0], match[0]), theirs.sections.get("body", "")
+    )
+    return replace(theirs, sections=theirs.sections | {"body": body})
+
+
+def _with_scratch_registers(reading: Reading, allocation: Allocation) -> Allocation:
+    """Give each `SCRATCH` a register that is free there, and that costs nothing more if possible."""
+    if SCRATCH not in allocation.units():
+        return allocation
+    function = reading.function
+    unpaid = function.machine.callee_saved - written_units(function, allocation)
+    chosen: dict[tuple[int, bool, int], list[Unit]] = {}
+    for point, demand in backwards(reading, allocation):
+        if point.edit and point.edit.constant is not None and point.edit.target == (SCRATCH,):
+            starts = function.starts(reading.constants[point.edit.constant].remat.cls)
+            free = [unit for unit in starts if unit not in demand]
+            if not free:
+                where = function.blocks[point.block].name
+                raise Unsupported(f"in {where}, a constant is used without a register, and none is free")
+            chosen.setdefault(point[:3], []).append(min(free, key=lambda unit: unit in unpaid))
+    blocks = []
+    for block, placed in enumerate(allocation.blocks):
+        before = [_filled(each, chosen.get((block, False, at), [])) for at, each in enumerate(placed.before)]
+        edges = [_filled(each, chosen.get((block, True, at), []))[0] for at, each in enumerate(placed.edges)]
+        operands = (
+            tuple(scratch if each == (SCRATCH,) else each for each in locations)
+            for locations, (_, scratch) in zip(placed.operands, before)
+        )
+        blocks.append(BlockAllocation(tuple(operands), tuple(edits for edits, _ in before), tuple(edges)))
+    return Allocation(tuple(blocks))
+
+
+def _filled(edits: Sequence[Edit], units: list[Unit]) -> tuple[tuple[Edit, ...], Location]:
+    """`edits`, with `units`, last first, in place of `SCRATCH`; and the last of those."""
+    filled, scratch = [], (SCRATCH,)
+    for edit in edits:
+        if edit.target == (SCRATCH,):
+            scratch = (units.pop(),)
+            edit = replace(edit, target=scratch)
+        filled.append(replace(edit, source=scratch) if edit.source == (SCRATCH,) else edit)
+    return tuple(filled), scratch

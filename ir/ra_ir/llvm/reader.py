@@ -1,0 +1,193 @@
+"""From a MIR function to a `Function`, with a record of where each of its instructions came from."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ra_ir import limits
+from ra_ir.errors import InputError, Unsupported
+from ra_ir.function import UNDEFINED, Block, Edge, Function, Instruction, Lane, Operand
+from ra_ir.llvm import frequency
+from ra_ir.llvm.control import Control
+from ra_ir.llvm.document import MirFunction
+from ra_ir.llvm.effects import Access, Constant, Effect, Effects, Operation
+from ra_ir.llvm.facts import Facts, Fold
+from ra_ir.llvm.frame import Frame
+from ra_ir.llvm.registers import Registers
+from ra_ir.llvm.ssa import Renamed, Ssa
+from ra_ir.llvm.syntax import MirBlock, Reg
+from ra_ir.llvm.transfers import folds_of
+from ra_ir.machine import EditKind
+from ra_ir.verifier import prepare
+
+
+class Unresumable(Unsupported):
+    """A construct that llc itself gets wrong when it starts from MIR, whoever allocates."""
+
+
+class Origin(NamedTuple):
+    """The MIR behind one instruction of the IR."""
+
+    operation: Operation
+    """Its accesses match the instruction's operands, one for one."""
+    folds: dict[frozenset[int], Fold]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Blocks have the same indices in `function`, `control` and `origins`."""
+
+    function: Function
+    mir: MirFunction
+    control: Control
+    effects: Effects
+    origins: list[list[Origin]]
+    constants: dict[Lane, Constant]
+
+    @property
+    def registers(self) -> Registers:
+        return self.effects.registers
+
+
+def size_of(blocks: list[MirBlock]) -> int:
+    return sum(not each.is_debug for block in blocks for each in block.instructions)
+
+
+def read_function(mir: MirFunction, facts: Facts, frame: Frame) -> Reading:
+    """Raise `Unsupported` for a function that the IR cannot express."""
+    control = Control(mir, facts)
+    limits.require(
+        "instructions in a function", size_of(control.blocks), limits.INSTRUCTIONS, mir.lines["name"]
+    )
+    _require_supported(mir, control)
+    steady = (
+        f"%fixed-stack.{each['id']}"
+        for each in mir.entries("fixedStack")
+        if each.get("isImmutable") == "true"
+    )
+    effects = Effects(Registers(mir, facts, frame), frozenset(steady))
+    code = [_effects_of(block, control, effects) for block in control.blocks]
+    arguments = [Reg(name.partition(":")[0], True) for name in control.blocks[0].live_ins]
+    code[0].insert(0, effects.arguments(arguments))
+    ssa = Ssa(facts.machine, code, control.successors)
+    chances = [frequency.probabilities(weights) for weights in control.weights]
+    runs = frequency.block_frequencies(chances)
+    blocks, origins = [], []
+    for index, block in enumerate(control.blocks):
+        built = [_build(each, ssa, effects.registers) for each in ssa.operations[index]]
+        if index == 0:
+            built[0] = replace(built[0][0], opcode="arguments"), built[0][1]
+        if any(lane != UNDEFINED for each in built[-1][0].operands if each.is_def for lane in each.lanes):
+            raise Unsupported(f"the branch that ends bb.{block.number} defines a register")
+        edges = (
+            Edge(
+                target,
+                ssa.arguments(index, target),
+                frequency.rounded(runs[index] * chance),
+                splittable=control.is_splittable(index, target),
+            )
+            for target, chance in chances[index].items()
+        )
+        instructions, parameters = tuple(each for each, _ in built), tuple(ssa.parameters[index])
+        weight = frequency.rounded(runs[index])
+        blocks.append(Block(f"bb.{block.number}", instructions, tuple(edges), parameters, weight, block.line))
+        origins.append([origin for _, origin in built])
+    reserved, size = effects.registers.reserved, size_of(control.blocks)
+    function = Function(mir.name, facts.machine, tuple(ssa.values), tuple(blocks), reserved, size)
+    return Reading(prepare(function), mir, control, effects, origins, ssa.constants)
+
+
+def _require_supported(mir: MirFunction, control: Control) -> None:
+    if mir.word("exposesReturnsTwice") == "true":
+        raise Unsupported("it calls a function that returns twice, such as setjmp")
+    if any("landing-pad" in block.label for block in control.blocks):
+        raise Unresumable("it handles exceptions, whose tables do not survive MIR")
+    if any(
+        each.get("type") == "spill-slot" and each.get("stack-id") == "default"
+        for each in mir.entries("stack")
+    ):
+        raise Unsupported("it has spill slots, so its registers are allocated already")
+    control.require_reachable()
+    for block in control.blocks:
+        in_call = False
+        for opcode in (each.opcode for each in block.instructions):
+            in_call = opcode.startswith("ADJCALLSTACKDOWN") or (
+                in_call and not opcode.startswith("ADJCALLSTACKUP")
+            )
+            if in_call and opcode.startswith("PUSH"):
+                raise Unresumable("it pushes arguments; make the MIR with llc's -no-x86-call-frame-opt")
+
+
+def _effects_of(block: MirBlock, control: Control, effects: Effects) -> list[Effect]:
+    body, terminators = control.split(block)
+    found: list[Effect] = []
+    line = block.line
+    try:
+        for instruction in body:
+            line = instruction.line
+            if not instruction.is_debug:
+                found.append(effects.of(instruction))
+        for instruction in terminators:
+            line = instruction.line
+            effects.opcode(instruction)
+        if not all(control.has(each, "terminator") for each in terminators[1:]):
+            raise Unsupported(f"bb.{block.number} goes on after {terminators[0].opcode}")
+        return [*found, effects.operation(terminators)]
+    except InputError as error:
+        raise InputError(error.cause, line=line) from None
+
+
+def _build(renamed: Renamed, ssa: Ssa, registers: Registers) -> tuple[Instruction, Origin]:
+    operation, accesses = renamed.operation, renamed.operation.accesses
+    lanes = [tuple(ssa.lane(each.lane) for each in held) for held in renamed.held]
+    kept = [at for at, access in enumerate(accesses) if not _is_clobber(access, lanes[at], accesses)]
+    # An argument that nothing reads is simply left out.
+    gone = (
+        each.cls.starts[0] for at, each in enumerate(accesses) if at not in kept and operation.instructions
+    )
+    clobbers = operation.clobbers.union(gone) if len(kept) < len(accesses) else operation.clobbers
+    for access in accesses:
+        access.tied = None if access.tied is None else kept.index(access.tied)
+        if access.is_def:
+            access.reach = max(renamed.reach.get(variable, 0) for variable in access.variables)
+    accesses = [accesses[at] for at in kept]
+    operation = operation._replace(accesses=accesses)
+    folds = folds_of(registers, operation)
+    prices: dict[int, int] = {}
+    for spilled in folds:
+        # A slot is read once, however many uses it stands for.
+        prices |= dict.fromkeys(spilled, 0)
+        for at in {accesses[at].is_def: at for at in sorted(spilled, reverse=True)}.values():
+            move = accesses[at].cls.bank.move(EditKind.SPILL if accesses[at].is_def else EditKind.RELOAD)
+            prices[at] = move.price if move else 0
+    operands = []
+    for index, (at, access) in enumerate(zip(kept, accesses)):
+        cls, carried = access.cls, max(each.bits for each in renamed.held[at])
+        if carried < cls.bits:
+            cls = replace(cls, bits=carried)
+        operands.append(
+            Operand(
+                access.is_def, lanes[at], cls, access.early, tied=access.tied, stack_price=prices.get(index)
+            )
+        )
+    sources = operation.instructions
+    words = (each for source in sources for each in source.explicit())
+    instruction = Instruction(
+        "+".join(each.opcode for each in sources) or "fallthrough",
+        tuple(operands),
+        tuple(
+            each if isinstance(each, str) else each.name for each in words if not registers.is_tracked(each)
+        ),
+        clobbers,
+        operation.trim,
+        stack_sets=tuple(folds),
+        line=sources[0].line if sources else None,
+    )
+    return instruction, Origin(operation, folds)
+
+
+def _is_clobber(access: Access, lanes: tuple[Lane, ...], accesses: list[Access]) -> bool:
+    """Whether an access is a dead def of a fixed register that no other operand has to avoid."""
+    if not access.is_def or access.position or access.tied is not None or lanes != (UNDEFINED,):
+        return False
+    rivals = (each for each in accesses if each.position and each.cls.bank is access.cls.bank)
+    return not any(each.is_def or access.early for each in rivals)

@@ -1,0 +1,192 @@
+"""SSA form for the variables of a MIR function, looking through its copies.
+
+Blocks are renamed in reverse postorder. A variable gets a parameter where it is live and its predecessors
+disagree, or are not all known yet. Parameters that turn out to have one source are then removed.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ra_ir.flow import reverse_postorder
+from ra_ir.function import UNDEFINED, Lane, Remat, Value
+from ra_ir.llvm.demand import Step, Variable, entry_demands, written_demands
+from ra_ir.llvm.effects import Constant, Copy, Effect, Operation
+from ra_ir.machine import WHOLE, Bank, Machine
+
+
+class Held(NamedTuple):
+    lane: Lane
+    bits: int = WHOLE
+    """How many of its low bits the copies on the way have carried."""
+
+
+_NOTHING = Held(UNDEFINED)
+
+
+class Renamed(NamedTuple):
+    operation: Operation
+    held: list[list[Held]]
+    """For each access, what each of its variables holds."""
+    reach: dict[Variable, int]
+    """For each def, how many bits are read later, counting those that it sets to zero."""
+
+
+@dataclass
+class _Parameter:
+    block: int
+    variable: Variable
+    arguments: dict[int, Lane]
+
+
+class Ssa:
+    def __init__(
+        self, machine: Machine, effects: Sequence[Sequence[Effect]], successors: Sequence[Sequence[int]]
+    ) -> None:
+        self.machine, self.successors = machine, successors
+        self.values: list[Value] = []
+        self.constants: dict[Lane, Constant] = {}
+        self.operations: list[list[Renamed]] = [[] for _ in effects]
+        self.parameters: list[list[Lane]] = [[] for _ in effects]
+        self._arguments: list[list[dict[int, Lane]]] = [[] for _ in effects]
+        self._constant_values: dict[Remat, int] = {}
+        self._names: Counter[str] = Counter()
+        self._pending: dict[Lane, _Parameter] = {}
+        """Parameters have provisional lanes, below `UNDEFINED`, until it is known which of them stay."""
+        self._replaced: dict[Lane, Lane] = {}
+        steps = [[_step(each, False) for each in block] for block in effects]
+        self._live = entry_demands(steps, successors)
+        self._demands = self._reach = written_demands(steps, successors, self._live)
+        if any(isinstance(each, Copy) and each.widens for block in effects for each in block):
+            steps = [[_step(each, True) for each in block] for block in effects]
+            self._reach = written_demands(steps, successors, entry_demands(steps, successors))
+        self._rename(effects)
+        self._remove_trivial_parameters()
+        self._number_parameters()
+
+    def lane(self, lane: Lane) -> Lane:
+        """The final lane for one that `operations` holds."""
+        while lane in self._replaced:
+            lane = self._replaced[lane]
+        return lane
+
+    def arguments(self, source: int, target: int) -> tuple[Lane, ...]:
+        return tuple(self.lane(each[source]) for each in self._arguments[target])
+
+    def _rename(self, effects: Sequence[Sequence[Effect]]) -> None:
+        predecessors: list[list[int]] = [[] for _ in effects]
+        for block, following in enumerate(self.successors):
+            for each in following:
+                predecessors[each].append(block)
+        exits: dict[int, dict[Variable, Held]] = {}
+        for block in reverse_postorder(self.successors):
+            sources = [exits[each] for each in predecessors[block] if each in exits]
+            is_known = len(sources) == len(predecessors[block])
+            state: dict[Variable, Held] = {}
+            for variable in sorted(self._live[block], key=str):
+                arriving = {source.get(variable, _NOTHING) for source in sources}
+                if is_known and len(arriving) <= 1:
+                    state[variable] = arriving.pop() if arriving else _NOTHING
+                else:
+                    state[variable] = Held(UNDEFINED - 1 - len(self._pending))
+                    self._pending[state[variable].lane] = _Parameter(block, variable, {})
+            for index, effect in enumerate(effects[block]):
+                self._run(effect, state, block, index)
+            exits[block] = state
+        for parameter in self._pending.values():
+            for source in predecessors[parameter.block]:
+                parameter.arguments[source] = exits[source].get(parameter.variable, _NOTHING).lane
+
+    def _run(self, effect: Effect, state: dict[Variable, Held], block: int, index: int) -> None:
+        demand = self._demands[block][index]
+        if isinstance(effect, Operation):
+            held = [
+                [
+                    _NOTHING if each.is_undefined else state.get(variable, _NOTHING)
+                    for variable in each.variables
+                ]
+                for each in effect.accesses
+            ]
+            state.update(dict.fromkeys(effect.undefines, _NOTHING))
+            for at, access in enumerate(effect.accesses):
+                if access.is_def:
+                    held[at] = [_NOTHING] * len(access.variables)
+                    if bits := max(demand.get(variable, 0) for variable in access.variables):
+                        value = self._add_value(access.variables[0], access.cls.bank, bits, len(held[at]))
+                        held[at] = [Held(lane) for lane in value.lanes]
+                    state.update(zip(access.variables, held[at]))
+            self.operations[block].append(Renamed(effect, held, self._reach[block][index]))
+            return
+        if isinstance(effect, Copy):
+            sources = (state.get(variable, _NOTHING) for variable in effect.sources)
+            given = [
+                each if each is _NOTHING else Held(each.lane, min(each.bits, effect.bits)) for each in sources
+            ]
+        else:
+            bits = demand.get(effect.targets[0], 0)
+            given = [Held(self._constant(effect, bits))] if bits else []
+        state.update(dict.fromkeys(effect.targets, _NOTHING))
+        state.update(zip(effect.targets, given))
+
+    def _constant(self, constant: Constant, bits: int) -> Lane:
+        if (at := self._constant_values.setdefault(constant.remat, len(self.values))) == len(self.values):
+            value = self._add_value(constant.targets[0], constant.remat.cls.bank, bits)
+            self.constants[value.lanes.start] = constant
+        self.values[at] = replace(self.values[at], bits=max(bits, self.values[at].bits), remat=constant.remat)
+        return self.values[at].lanes.start
+
+    def _add_value(self, variable: Variable, bank: Bank, bits: int, width: int = 1) -> Value:
+        stem = (
+            self.machine.unit_names[variable] if isinstance(variable, int) else variable[1:].partition("[")[0]
+        )
+        name = f"{stem}.{self._names[stem]}" if self._names[stem] else stem
+        self._names[stem] += 1
+        start = self.values[-1].lanes.stop if self.values else 0
+        self.values.append(Value(name, bank, range(start, start + width), bits))
+        return self.values[-1]
+
+    def _remove_trivial_parameters(self) -> None:
+        changed = True
+        while changed:
+            changed = False
+            for lane, parameter in list(self._pending.items()):
+                sources = {self.lane(each) for each in parameter.arguments.values()} - {lane}
+                if len(sources) == 1:
+                    self._replaced[lane], changed = sources.pop(), True
+                    del self._pending[lane]
+
+    def _number_parameters(self) -> None:
+        """A parameter is in the bank of its arguments. One that only ever gets undefined lanes is undefined."""
+        banks = {lane: value.bank for value in self.values for lane in value.lanes}
+        changed = True
+        while changed:
+            changed = False
+            for lane, parameter in self._pending.items():
+                known = (
+                    banks[each] for each in map(self.lane, parameter.arguments.values()) if each in banks
+                )
+                if lane not in banks and (bank := next(known, None)):
+                    banks[lane], changed = bank, True
+        for lane, parameter in self._pending.items():
+            self._replaced[lane] = UNDEFINED
+            if lane in banks:
+                bits = self._live[parameter.block][parameter.variable]
+                self._replaced[lane] = self._add_value(parameter.variable, banks[lane], bits).lanes.start
+                self.parameters[parameter.block].append(self._replaced[lane])
+                self._arguments[parameter.block].append(parameter.arguments)
+
+
+def _step(effect: Effect, through_copies: bool) -> Step:
+    if isinstance(effect, Constant):
+        return Step(effect.targets)
+    if isinstance(effect, Copy):
+        bits = WHOLE if through_copies and effect.widens else effect.bits
+        return Step(effect.targets, (), list(zip(effect.targets, effect.sources)), bits)
+    writes, reads = list(effect.undefines), []
+    for access in effect.accesses:
+        if access.is_def:
+            writes += access.variables
+        elif not access.is_undefined:
+            reads += [(variable, access.cls.bits) for variable in access.variables]
+    return Step(writes, reads)

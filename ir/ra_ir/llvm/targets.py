@@ -1,0 +1,241 @@
+"""The thin, hand-written half of each target: what LLVM's tables do not say. `facts` has the other half."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ra_ir.errors import InputError, Unsupported
+from ra_ir.llvm.frame import Frame
+from ra_ir.llvm.syntax import MirInstruction
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A store to a stack slot and the load that matches it."""
+
+    bits: int
+    store: str
+    load: str
+    feature: str | None = None
+    width: int = 1
+    implicit: str = ""
+    """Further operands that both instructions must list."""
+
+
+@dataclass(frozen=True)
+class BankSpec:
+    name: str
+    registers: tuple[str, ...]
+    """The widest name of each unit."""
+    transfers: tuple[Transfer, ...] = ()
+    """Narrowest first and, of equal ones, best first. A bank without any has no moves."""
+    wraps: bool = False
+    whole_from: int = 0
+    """A write of fewer bits than this keeps the rest of the register, and so also reads it."""
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    banks: tuple[BankSpec, ...]
+    """The integer registers come first."""
+    reserved: tuple[str, ...]
+    reserved_in: Callable[[Frame], list[str]]
+    """The further registers that LLVM reserves in one function."""
+    jump: str
+    address: tuple[str, ...]
+    """The operands that name a stack slot."""
+    allocator_pass: str
+    pass_before_allocator: str
+    stores_name_address_first: bool = False
+    zero_registers: tuple[str, ...] = ()
+    steady_registers: tuple[str, ...] = ()
+    """Registers that a constant's instruction may read, zero aside."""
+    high_bytes: tuple[str, ...] = ()
+    flag_sparing: tuple[tuple[str, str], ...] = ()
+    """Constants that destroy the flags, each with an instruction that does the same and spares them."""
+    expansion: Callable[[MirInstruction], int] = lambda _: 1
+    """How many machine instructions a constant's instruction turns into."""
+    llc_flags: tuple[str, ...] = ()
+    clang_flags: tuple[str, ...] = ()
+
+
+def _numbered(pattern: str, count: int) -> tuple[str, ...]:
+    return tuple(map(pattern.format, range(count)))
+
+
+def _frame_pointers(frame: Frame, frame_pointer: str, base_pointer: str, also: bool = False) -> list[str]:
+    if frame.is_realigned and frame.has_variable_size:
+        return [frame_pointer, base_pointer]
+    return [frame_pointer] if also or frame.needs_frame_pointer else []
+
+
+def _fixed_by_user(frame: Frame) -> list[str]:
+    """The registers of clang's `-ffixed-xN`."""
+    return [each.removeprefix("reserve-") for each in frame.features if each.startswith("reserve-x")]
+
+
+def _riscv64_reserved(frame: Frame) -> list[str]:
+    embedded = _numbered("x{}", 32)[16:] if "e" in frame.features else ()
+    return [*_frame_pointers(frame, "x8", "x9"), *_fixed_by_user(frame), *embedded]
+
+
+def _aarch64_reserved(frame: Frame) -> list[str]:
+    # Past 255 bytes of outgoing arguments, LLVM reaches its emergency spill slot through the frame pointer.
+    reserved = _frame_pointers(frame, "fp", "x19", also=frame.call_frame_size > 255)
+    reserved += ["lr" if name == "x30" else name for name in _fixed_by_user(frame)]
+    if frame.has_variable_size and (frame.local_size >= 256 or {"sve", "sme"} & frame.features):
+        reserved.append("x19")
+    if "speculative_load_hardening" in frame.attributes:
+        reserved.append("x16")
+    return reserved + (["x18"] if re.search("android|fuchsia|ohos", frame.triple) else [])
+
+
+def _aarch64_expansion(instruction: MirInstruction) -> int:
+    if instruction.opcode in ("MOVi32imm", "MOVi64imm"):
+        number = int(str(instruction.operands[1]))
+        chunks = [number >> shift & 0xFFFF for shift in range(0, int(instruction.opcode[4:6]), 16)]
+        binary = "".join(f"{chunk:016b}" for chunk in reversed(chunks))
+        element = binary[: (binary * 2).index(binary, 1)]
+        if (element + element[0]).count("01") == 1:  # A repeated run of ones is one logical immediate.
+            return 1
+        return max(1, len(chunks) - max(chunks.count(0), chunks.count(0xFFFF)))
+    return 2 if instruction.opcode.startswith(("MOVaddr", "LOADgot")) else 1
+
+
+def _x86_64_reserved(frame: Frame) -> list[str]:
+    if "egpr" in frame.features:
+        raise Unsupported("it may use the extended registers of APX")
+    reserved = _frame_pointers(frame, "rbp", "rbx", also=frame.has_opaque_adjustment)
+    if frame.is_realigned and frame.has_opaque_adjustment:
+        reserved.append("rbx")
+    if "avx512f" not in frame.features:
+        return [*reserved, *_numbered("zmm{}", 32)[16:], *_numbered("k{}", 8)]
+    if not {"avx512vl", "avx512bw"} <= frame.features:
+        raise Unsupported("it uses AVX-512 without the extensions VL and BW")
+    return reserved
+
+
+RISCV64 = Target(
+    "riscv64",
+    (
+        BankSpec("gpr", _numbered("x{}", 32), (Transfer(64, "SD", "LD"),)),
+        BankSpec(
+            "fpr",
+            _numbered("f{}_d", 32),
+            (Transfer(16, "FSH", "FLH", "zfhmin"), Transfer(32, "FSW", "FLW"), Transfer(64, "FSD", "FLD")),
+        ),
+    ),
+    reserved=("x0", "x2", "x3", "x4"),
+    reserved_in=_riscv64_reserved,
+    jump="PseudoBR",
+    address=("{slot}", "0"),
+    allocator_pass="greedy,1",  # The first instance allocates vector registers only.
+    pass_before_allocator="riscv-dead-defs",
+    zero_registers=("x0",),
+    clang_flags=("-march=rv64gc",),
+)
+
+AARCH64 = Target(
+    "aarch64",
+    (
+        BankSpec(
+            "gpr",
+            (*_numbered("x{}", 29), "fp", "lr"),
+            (Transfer(32, "STRWui", "LDRWui"), Transfer(64, "STRXui", "LDRXui")),
+        ),
+        BankSpec(
+            "fpr",
+            _numbered("q{}", 32),
+            (
+                *(Transfer(8 << at, f"STR{view}ui", f"LDR{view}ui") for at, view in enumerate("BHSDQ")),
+                *(
+                    Transfer(bits, f"ST1{count}{shape}", f"LD1{count}{shape}", width=width)
+                    for width, count in enumerate(("Two", "Three", "Four"), 2)
+                    for bits, shape in ((64, "v1d"), (128, "v2d"))
+                ),
+            ),
+            wraps=True,
+        ),
+        BankSpec("flags", ("nzcv",)),
+    ),
+    reserved=(),
+    reserved_in=_aarch64_reserved,
+    jump="B",
+    address=("{slot}", "0"),
+    allocator_pass="greedy",
+    pass_before_allocator="aarch64-post-coalescer-pass",
+    zero_registers=("xzr", "wzr"),
+    expansion=_aarch64_expansion,
+)
+
+_X86_VECTOR_TRANSFERS = tuple(
+    Transfer(bits, f"{stem}mr", f"{stem}rm{'_alt' if bits < 128 else ''}", feature)
+    for bits, stem, feature in (
+        (32, "VMOVSSZ", "avx512f"),
+        (32, "VMOVSS", "avx"),
+        (32, "MOVSS", None),
+        (64, "VMOVSDZ", "avx512f"),
+        (64, "VMOVSD", "avx"),
+        (64, "MOVSD", None),
+        (128, "VMOVAPSZ128", "avx512f"),
+        (128, "VMOVAPS", "avx"),
+        (128, "MOVAPS", None),
+        # No slot is aligned above 16 bytes: that would realign the frame, which takes a frame pointer.
+        (256, "VMOVUPSZ256", "avx512f"),
+        (256, "VMOVUPSY", None),
+        (256, "VMOVAPSZ256", None),
+        (256, "VMOVAPSY", None),
+        (512, "VMOVUPSZ", None),
+        (512, "VMOVAPSZ", None),
+    )
+)
+
+X86_64 = Target(
+    "x86_64",
+    (
+        BankSpec(
+            "gpr",
+            ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *_numbered("r{}", 16)[8:]),
+            tuple(Transfer(bits, f"MOV{bits}mr", f"MOV{bits}rm") for bits in (8, 16, 32, 64)),
+            whole_from=32,
+        ),
+        BankSpec("vector", _numbered("zmm{}", 32), _X86_VECTOR_TRANSFERS),
+        BankSpec(
+            "mask",
+            _numbered("k{}", 8),
+            tuple(Transfer(16 << at, f"KMOV{size}mk", f"KMOV{size}km") for at, size in enumerate("WDQ")),
+        ),
+        BankSpec(
+            "x87",
+            _numbered("fp{}", 7),
+            tuple(
+                Transfer(bits, store, f"LD_Fp{bits}m", implicit="implicit-def dead $fpsw, implicit $fpcw")
+                for bits, store in ((32, "ST_Fp32m"), (64, "ST_Fp64m"), (80, "ST_FpP80m"))
+            ),
+        ),
+        BankSpec("flags", ("eflags",)),
+    ),
+    reserved=("rsp",),
+    reserved_in=_x86_64_reserved,
+    jump="JMP_1",
+    address=("{slot}", "1", "$noreg", "0", "$noreg"),
+    allocator_pass="greedy",
+    pass_before_allocator="machine-scheduler",
+    stores_name_address_first=True,
+    steady_registers=("rip", "fpcw"),
+    high_bytes=("ah", "bh", "ch", "dh"),
+    flag_sparing=(("MOV32r0", "MOV32ri 0"), ("MOV32r1", "MOV32ri 1"), ("MOV32r_1", "MOV32ri -1")),
+    llc_flags=("-no-x86-call-frame-opt",),  # Pushed arguments do not survive a round trip through MIR.
+)
+
+TARGETS = {target.name: target for target in (RISCV64, AARCH64, X86_64)}
+
+
+def target_for(triple: str, file: str | None = None) -> Target:
+    architecture = triple.partition("-")[0]
+    target = TARGETS.get({"arm64": "aarch64", "amd64": "x86_64"}.get(architecture, architecture))
+    if target is None or re.search("apple|darwin|windows|mingw|cygwin|uefi|x32|ilp32", triple):
+        known = ", ".join(f"{name}-linux-gnu" for name in TARGETS)
+        raise InputError(f"unknown target {triple}; the targets are {known}", file)
+    return target

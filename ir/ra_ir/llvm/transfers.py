@@ -1,0 +1,88 @@
+"""The instructions that reach a stack slot: spills, reloads, and instructions with a slot folded in.
+
+All three are `Fold`s. A spill is a copy whose def is on the stack, and a reload one whose use is.
+"""
+
+from ra_ir.llvm.effects import Access, Operation
+from ra_ir.llvm.facts import Fold
+from ra_ir.llvm.registers import Registers
+from ra_ir.llvm.syntax import MirInstruction, MirOperand, parse_instruction
+from ra_ir.llvm.targets import Target, Transfer
+from ra_ir.machine import Unit
+
+
+def transfer_for(registers: Registers, unit: Unit, bits: int) -> Transfer:
+    """The narrowest store and load of one unit that carry so many bits, or else the widest."""
+    features = {None, *registers.frame.features}
+    usable = [each for each in registers.facts.spec_of[unit].transfers if each.feature in features]
+    usable = [each for each in usable if each.width == 1]
+    return next((each for each in usable if each.bits >= bits), usable[-1])
+
+
+def spill_form(target: Target, transfer: Transfer) -> Fold:
+    address = target.address if transfer.width == 1 else target.address[:1]
+    operands = (*address, 1) if target.stores_name_address_first else (1, *address)
+    return Fold("COPY", transfer.store, (0,), operands, transfer.bits, None)
+
+
+def reload_form(target: Target, transfer: Transfer) -> Fold:
+    address = target.address if transfer.width == 1 else target.address[:1]
+    return Fold("COPY", transfer.load, (1,), (0, *address), transfer.bits, None)
+
+
+def folded(fold: Fold, instruction: MirInstruction, slot: int, implicit: str = "") -> MirInstruction:
+    """`instruction` in the form `fold`, with the stack object `slot` in place of its spilled operands."""
+    name = f"%stack.{slot}"
+    operands: list[MirOperand] = [
+        instruction.operands[each] if isinstance(each, int) else each.format(slot=name)
+        for each in fold.operands
+    ]
+    operands += [each for _, each in instruction.registers() if each.is_implicit]
+    operands += parse_instruction(f"{fold.opcode} {implicit}").operands
+    is_written = {each.is_def for index, each in instruction.registers() if index in fold.spilled}
+    memory = (
+        f"(store (s{fold.bits}) into {name})" if each else f"(load (s{fold.bits}) from {name})"
+        for each in sorted(is_written, reverse=True)
+    )
+    trailers = tuple(each for each in instruction.trailers if not each.startswith("debug-instr-number"))
+    return MirInstruction(fold.opcode, tuple(operands), instruction.flags, trailers, ", ".join(memory))
+
+
+def folds_of(registers: Registers, operation: Operation) -> dict[frozenset[int], Fold]:
+    """Each set of an operation's accesses that one stack slot may stand for, with the form that results."""
+    if not operation.instructions:
+        return {}
+    instruction, accesses = operation.instructions[0], operation.accesses
+    forms = registers.facts.folds.get(instruction.opcode, [])
+    if instruction.opcode == "COPY":
+        forms = _crossing_forms(registers, accesses)
+    access_at = {
+        each.position[1]: at for at, each in enumerate(accesses) if each.position and _can_spill(each)
+    }
+    found = {}
+    for fold in forms:
+        if fold.condition and instruction.operands[fold.condition[0]] != fold.condition[1]:
+            continue
+        if access_at.keys() >= set(fold.spilled):
+            spilled = frozenset(access_at[index] for index in fold.spilled)
+            if len({accesses[at].variables for at in spilled if not accesses[at].is_def}) <= 1:
+                found[spilled] = fold
+    # Where one slot can stand for two uses, there is no call for it to stand for just one.
+    return {spilled: fold for spilled, fold in found.items() if not any(spilled < other for other in found)}
+
+
+def _can_spill(access: Access) -> bool:
+    is_plain = access.view.width == 1 and not (access.view.is_high or access.merges or access.is_undefined)
+    is_plain &= access.reach <= access.cls.bits  # A narrow store does not clear the bits above it.
+    return is_plain and access.position is not None and access.position[0] == 0
+
+
+def _crossing_forms(registers: Registers, accesses: list[Access]) -> list[Fold]:
+    """A copy between banks can be a store from one bank, or a load into the other."""
+    if len(accesses) != 2 or accesses[0].cls.bank == accesses[1].cls.bank:
+        return []
+    target, bits = registers.facts.target, accesses[0].cls.bits
+    written, read = (transfer_for(registers, each.cls.starts[0], bits) for each in accesses)
+    if not bits == accesses[1].cls.bits == written.bits == read.bits:
+        return []
+    return [spill_form(target, read), reload_form(target, written)]
