@@ -64,11 +64,11 @@ def test_version_1_opens():
 def test_json_has_the_defaults_of_the_text_form():
     instructions = [
         {"opcode": "arguments", "operands": [{"parts": ["a"], "def": True, "class": "r0"}]},
-        {"opcode": "ret", "operands": [{"parts": ["a"]}]},
+        {"opcode": "ret", "operands": [{"parts": ["a"], "at": "r0"}]},
     ]
     function = {"name": "f", "blocks": [{"name": "entry", "instructions": instructions}]}
     text = json.dumps({"version": 1, "sections": [{"machine": "arm32", "functions": [function]}]})
-    assert read_json(text) == read_text("machine arm32\nfunction f(%a:r0) {\nret %a\n}")
+    assert read_json(text) == read_text("machine arm32\nfunction f(%a:r0) {\nret %a@r0\n}")
 
 
 @pytest.mark.parametrize(

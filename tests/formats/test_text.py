@@ -146,6 +146,9 @@ def test_any_name_can_be_written(name):
         ("%c, %c = op\nret", 3, "defines the same value twice"),
         ("%c = op", 3, "terminator of block entry defines a value"),
         ("op\n%c = copy %a", 4, "must end with a terminator"),
+        ("%c:r0 = copy %b\nret %c", 3, "the end of a copy cannot be fixed in r0"),
+        ("value %c:r0\nret", 3, "a value cannot be fixed in r0"),
+        ("jump -> b(%a)\nb(%x:r0):\nret", 4, "a block parameter cannot be fixed in r0"),
         ("jump -> there", 3, "no block named there"),
         ("top:\njump -> top", 4, "put a `jump` before it"),
         ("ret\nnext:\nret", 4, "no path of edges"),
@@ -163,6 +166,7 @@ def test_any_name_can_be_written(name):
         ("ret %a@r3..s0", 3, "no run of units in one bank"),
         ("ret %a@slot999999999", 3, "past the limit"),
         ('ret "\\q"', 3, "not a well-formed string"),
+        ('ret "open', 3, "not a well-formed string"),
         ("ret\nfunction g() {", 4, "is not closed"),
     ],
 )
@@ -178,6 +182,7 @@ def test_a_mistake_has_its_line_and_cause(body, line, cause):
     [
         ("# nothing", "f.ra: there is no function"),
         ("ra 2\n???", "f.ra:1: this is version 2"),
+        ("machine arm32\nfunction f() {\n" + "nop\n" * 4, "f.ra:6: 4 instructions in a function is past"),
         ("function f() {\nret\n}", "f.ra:1: no machine is given"),
         (
             "machine z80\nfunction f() {\nret\n}",
@@ -186,7 +191,8 @@ def test_a_mistake_has_its_line_and_cause(body, line, cause):
         ("machine arm32\nfunction f() {\nret", "f.ra:2: the `{` on this line is never closed"),
     ],
 )
-def test_a_mistake_outside_a_function(text, message):
+def test_a_mistake_in_the_outline(text, message, monkeypatch):
+    monkeypatch.setattr("ra_ir.limits.INSTRUCTIONS", 3)
     with pytest.raises(InputError) as caught:
         read_text(text, "f.ra")
     assert str(caught.value).startswith(message)

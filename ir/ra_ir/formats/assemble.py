@@ -6,7 +6,7 @@ from ra_ir import limits
 from ra_ir.errors import InputError
 from ra_ir.flow import reverse_postorder
 from ra_ir.formats import draft, frequencies, unbounded
-from ra_ir.formats.assemble_allocation import assemble_allocation
+from ra_ir.formats.assemble_allocation import assemble_allocation, is_allocated
 from ra_ir.formats.names import Names, checked_bits, with_bits
 from ra_ir.formats.ssa import Position, build_ssa, tidy_values
 from ra_ir.formats.stored import Stored, located
@@ -45,7 +45,7 @@ def _assemble(stated: draft.Function, names: Names) -> Stored:
     plain = assembler.function()
     in_ssa = build_ssa(plain, assembler.copies)
     function = prepare(in_ssa) if in_ssa is plain else tidy_values(prepare(in_ssa))
-    if not stated.allocated:
+    if not is_allocated(stated):
         return Stored(function)
     return Stored(function, assemble_allocation(stated, function, assembler.copies, names))
 
@@ -105,6 +105,8 @@ class _Assembler:
                 instructions.append(self.instruction(instruction))
                 if instruction.is_copy and _is_plain_copy(instructions[-1]):
                     self.copies.add((number, index))
+                    for operand in instructions[-1].operands:
+                        self.names.require_choice(operand.cls, "the end of a copy")
             if len(instructions) <= (number == 0) or (number, len(instructions) - 1) in self.copies:
                 raise InputError(f"block {stated.name} must end with a terminator, such as `jump` or `ret`")
             for edge in stated.edges:
@@ -120,7 +122,9 @@ class _Assembler:
     def parameter(self, stated: draft.Operand) -> tuple[Lane, ...]:
         if stated != draft.Operand(stated.parts, cls=stated.cls, bits=stated.bits) or None in stated.parts:
             raise InputError("a block parameter has a name and perhaps a class, but no location or flag")
-        return self.operand(stated, is_def=True).lanes
+        parameter = self.operand(stated, is_def=True)
+        self.names.require_choice(parameter.cls, "a block parameter")
+        return parameter.lanes
 
     def instruction(self, stated: draft.Instruction) -> Instruction:
         operands = []

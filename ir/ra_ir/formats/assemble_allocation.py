@@ -12,6 +12,16 @@ from ra_ir.function import Function, Operand
 from ra_ir.machine import WHOLE, Location
 
 
+def is_allocated(stated: draft.Function) -> bool:
+    """Whether it says that it is, or has any location or edit."""
+    instructions = (each for block in stated.blocks for each in block.instructions)
+    return (
+        stated.allocated
+        or any(edge.edits for block in stated.blocks for edge in block.edges)
+        or any(each.before or any(one.at is not None for one in each.operands) for each in instructions)
+    )
+
+
 def assemble_allocation(
     stated: draft.Function, function: Function, copies: Collection[Position], names: Names
 ) -> Allocation:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ra_ir import limits
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
 from ra_ir.formats.machine_text import parse_class
@@ -25,15 +26,7 @@ def parse_function(header: Line, rest: Iterator[Line]) -> draft.Function:
     for line in body(header, rest):
         parser.statement(line)
     parser.require_no_edits()
-    function.allocated = allocated or _has_allocation(function)
     return function
-
-
-def _has_allocation(function: draft.Function) -> bool:
-    instructions = (each for block in function.blocks for each in block.instructions)
-    return any(edge.edits for block in function.blocks for edge in block.edges) or any(
-        each.before or any(operand.at is not None for operand in each.operands) for each in instructions
-    )
 
 
 class _BodyParser:
@@ -43,6 +36,7 @@ class _BodyParser:
         self.begun = False
         """Whether the first block has had its label or any code."""
         self.edits: list[draft.Edit] = []
+        self.size = 0
 
     def statement(self, line: Line) -> None:
         if line.tokens[-1] == ":":
@@ -95,6 +89,8 @@ class _BodyParser:
             line.fail(f"block {self.block.name} has ended with its edges, so a label must come next")
         if line.peek() in ("function", "allocated") and line.tokens[-1] == "{":
             line.fail(f"function {self.function.name} is not closed with a `}}` before the next")
+        self.size += 1
+        limits.require("instructions in a function", self.size, limits.INSTRUCTIONS, line.number)
         defs = []
         if _at_operand(line):
             defs = line.listed(lambda: _operand(line, is_def=True))

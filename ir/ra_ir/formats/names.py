@@ -114,6 +114,11 @@ class Names:
         """The class of a value that is defined in `cls`. A fixed def does not fix the uses."""
         return cls if len(cls.starts) > 1 else with_bits(self.default_class(cls.bank, cls.width), cls.bits)
 
+    def require_choice(self, cls: RegisterClass, what: str) -> None:
+        """Refuse a fixed location where it would bind nothing, rather than let it pass for a constraint."""
+        if len(cls.starts) == 1 and cls.starts != self.default_class(cls.bank, cls.width).starts:
+            raise InputError(f"{what} cannot be fixed in {cls.name}: say that on each operand that needs it")
+
     def make_class(self, stated: draft.Class) -> RegisterClass:
         members = self.members(stated.members)
         banks = {self.machine.bank_of[member[0]].name for member in members}

@@ -11,7 +11,7 @@ from ra_ir.formats import draft
 
 _WORD = r"(?:[\w.$*/+]|-(?!>))++"
 _VALUE_NAME = r"[\w.$]++"
-_STRING = r'"(?:[^"\\]|\\.)*+"'
+_STRING = r'"(?:[^"\\]|\\.)*+"?'  # One that is never closed takes the rest of its line, and fails to decode.
 _TOKEN = re.compile(rf"%{_VALUE_NAME}|%?{_STRING}|{_WORD}|->|<-|#.*|\S")
 _IS_WORD = re.compile(_WORD).fullmatch
 _IS_VALUE_NAME = re.compile(_VALUE_NAME).fullmatch
@@ -68,7 +68,7 @@ class Line:
 
     def name(self, what: str) -> str:
         token = self.peek()
-        if not _IS_WORD(token) and not (token.startswith('"') and len(token) > 1):
+        if not _IS_WORD(token) and not token.startswith('"'):
             self.unexpected(what)
         return self._text(0)
 

@@ -47,8 +47,10 @@ def value_classes(function: draft.Function, names: Names) -> dict[str, RegisterC
                 raise InputError(f"%{value.name} is declared twice")
             order[value.name] = None
             if value.cls is not None or value.bits is not None:
-                cls = inference.usual if value.cls is None else names.value_class(names.cls(value.cls))
-                inference.known[value.name] = with_bits(cls, value.bits)
+                cls = inference.usual if value.cls is None else names.cls(value.cls)
+                if value.remat is None:
+                    names.require_choice(cls, "a value")
+                inference.known[value.name] = with_bits(names.value_class(cls), value.bits)
     classed = []
     for operand, is_def, line in _operands(function):
         if is_def:
