@@ -64,7 +64,7 @@ class FunctionProblem:
 
     def run_heuristic(self, parent: Parent, heuristic: str, tracer: Tracer | None) -> Allocation:
         require_feasible(self.prices)
-        return ALLOCATORS[heuristic].run(self.prices, tracer and tracer.hook(parent))
+        return ALLOCATORS[heuristic].run(self.prices, tracer.hook(parent) if tracer else None)
 
     def optimise(self, parent: Parent, space: Space, options: Options, start: Progress) -> None:
         require_feasible(self.prices)

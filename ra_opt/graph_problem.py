@@ -47,7 +47,7 @@ class GraphProblem:
         }
 
     def run_heuristic(self, parent: Parent, heuristic: str, tracer: Tracer | None) -> Colouring:
-        return self._colour(heuristic, tracer and tracer.hook(parent))
+        return self._colour(heuristic, tracer.hook(parent) if tracer else None)
 
     def optimise(self, parent: Parent, space: Space, options: Options, start: Progress) -> None:
         colouring = start.solution

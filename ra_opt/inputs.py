@@ -88,7 +88,7 @@ def read_source(path: Path, reading: Reading) -> Source:
         raise InputError("--machine is for .ra and .json files; LLVM's input names its own target", file)
     from ra_ir.llvm import open_module
 
-    module = open_module(path, reading.target, reading.cflags)
+    module = open_module(path, reading.target, reading.cflags, name)
     functions = [
         replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
         for each in module.functions

@@ -89,7 +89,7 @@ class _Pipeline:
         attempt = self._resume(name, Space.SPLIT if in_split else self.problem.space_of(name))
         if attempt.solution is None:
             tracer = self.job.tracer
-            receiver = tracer and tracer.receiver(self.problem.name)
+            receiver = tracer.receiver(self.problem.name) if tracer else None
             with self._working(attempt):
                 try:
                     self._keep(
@@ -174,7 +174,7 @@ class _Pipeline:
                 attempt.z3 = self.verdicts[claim]
             else:
                 self._ask_z3(attempt, self.problem.prove_optimal, *claim, self.options.time_limit)
-                if attempt.status is not Status.ERROR:
+                if attempt.failure is not Status.ERROR:
                     self.verdicts[claim] = attempt.z3
 
     def _ask_z3(self, attempt: Attempt, question: Callable[..., str], *arguments: object) -> None:

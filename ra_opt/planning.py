@@ -15,6 +15,8 @@ from ra_opt.inputs import Content, Source
 from ra_opt.job import Given, Job, Problem, Refusal
 from ra_opt.options import BASELINES, OPTIMAL, Choice, Options
 
+NOT_FOR_LLVM = "LLVM allocates only .mir, .ll, .bc and .c files"
+
 Allocator = str | Callable[[Function], Allocation]
 """The name of one of ra-opt's or LLVM's allocators, or the user's own."""
 
@@ -76,7 +78,7 @@ def problem_of(content: Content, options: Options) -> Problem | Refusal:
 def _baseline(source: Source, name: str) -> Callable[[Content], Given]:
     """LLVM allocates a whole module at once, so each function is charged its share of the time, by size."""
     if source.module is None:
-        return lambda _: Given(name, "LLVM allocates only .mir, .ll, .bc and .c files")
+        return lambda _: Given(name, NOT_FOR_LLVM)
     started = time.monotonic()
     allocations = source.module.baseline(BASELINES[name])
     pace = (time.monotonic() - started) / max(1, sum(each.size for each in source.contents))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ra_ir.errors import InputError
 from ra_ir.result import Result, Status
 from ra_opt.cli.arguments import ALLOCATOR_NAMES, Commands, add_common, settings
-from ra_opt.options import OPTIMAL, Choice, Options
+from ra_opt.options import BASELINES, OPTIMAL, Choice, Options
 
 if TYPE_CHECKING:
     from ra_opt.outputs import Output
@@ -34,7 +34,7 @@ def add_parsers(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ra_opt.cli import running
-    from ra_opt.planning import plan, require_known
+    from ra_opt.planning import NOT_FOR_LLVM, plan, require_known
     from ra_reports.tables import format_results
 
     options, choice = settings(Options, arguments), settings(Choice, arguments)
@@ -42,6 +42,8 @@ def run(arguments: argparse.Namespace) -> int:
     sources = running.read_inputs([arguments.input], arguments)
     if arguments.output and len(sources) > 1:
         raise InputError(f"-o takes one input file, and this folder has {len(sources)}", arguments.input)
+    if arguments.allocator in BASELINES and not all(source.module for source in sources):
+        raise InputError(NOT_FOR_LLVM, arguments.input)
     jobs = [job for source in sources for job in plan(source, [arguments.allocator], options, choice)]
     if arguments.trace or arguments.dot:
         tracer = _tracer(arguments)

@@ -80,8 +80,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
 
 @pytest.mark.parametrize("space", ["graph", "split"])
 def test_a_deterministic_search_that_is_cut_short_repeats(space):
-    function = long_function(120, pressure=12, registers=8)
-    options = {"space": space, "deterministic": True, "seed": 7, "time_limit": 0.1, "z3": "off", "jobs": 2}
+    function = long_function(300, pressure=12, registers=8)
+    options = {"space": space, "deterministic": True, "seed": 7, "time_limit": 0.05, "z3": "off", "jobs": 2}
     first, second = ra_opt.compare([function, function], ["optimal"], **options)
     assert (first.status, first.reason) == ("feasible", None)
     assert (first.allocation, first.lower_bound) == (second.allocation, second.lower_bound)

@@ -97,10 +97,11 @@ def test_one_bad_file_stops_nothing(cli):
 
 def test_report_needs_the_folder_alone(cli):
     cli("batch sample.ra --out out")
-    Path("sample.ra").unlink()
+    Path("sample.ra").rename("copy.ra")
     outcome = cli("report out --html page.html --json")
     assert (outcome.status, sorted(outcome.out.splitlines())) == (0, sorted(lines()))
-    assert "%n" in Path("page.html").read_text(encoding="utf-8")
+    cli("compare copy.ra --space split --html direct.html")
+    assert Path("page.html").stat().st_size == pytest.approx(Path("direct.html").stat().st_size, abs=200)
 
 
 def test_a_folder_that_is_locked_newer_or_damaged_is_refused(cli):
@@ -128,21 +129,18 @@ def test_sigkill_at_random_moments(cli, many):
     assert_each_once()
 
 
-def test_a_full_disk(cli, many):
-    cli(f"{many} --function f{MANY - 1}")
-    room = next(iter(stamps())).stat().st_size + 500
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-
-    # Past this size every write fails half done, as on a full disk. `results.jsonl` gets there first.
-    Path("out/results.jsonl").unlink()
-    with start(f"{many} --jobs 1", preexec_fn=limit) as process:
+@pytest.mark.parametrize("room", [500, 6000], ids=["in a record", "in results.jsonl"])
+def test_a_full_disk(cli, rare_call, room):
+    """Past a limit on the size of files, a write fails half done, as it does on a full disk."""
+    save(Path("many.ra"), [replace(rare_call, name=f"f{number}") for number in range(MANY)])
+    line = "batch many.ra --out out --allocators irc --jobs 1"
+    with start(line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))) as process:
         _, errors = process.communicate(timeout=PATIENCE)
     assert (process.returncode, "Traceback" in errors) == (2, False)
     finished = stamps()
-    assert 1 < len(rows()) <= len(finished) < MANY
-    assert cli(many).status == 0
+    assert len(rows()) <= len(finished) < MANY
+    assert bool(finished) == (room > 500)
+    assert cli(line).status == 0
     assert finished.items() <= stamps().items()
     assert_each_once()
 

@@ -152,6 +152,8 @@ def test_machine_and_stack_can_be_overridden(cli):
         ("allocate notes.txt --input-format ra", "notes.txt:1"),
         ("allocate sample.ra --function nope", "no function named nope"),
         ("allocate sample.ra --allocator nope", "there is no allocator 'nope'"),
+        ("allocate sample.ra --allocator llvm-greedy", "LLVM allocates only"),
+        ("allocate sample.ra --trace", "add --allocator irc"),
         ("allocate sample.ra -o out.o", "only as .ra, .json"),
         ("allocate sample.ra -o nowhere/out.ra", "cannot be written"),
         ("allocate . -o out.ra", "one input file"),
@@ -175,3 +177,9 @@ def test_help_loads_no_solver_and_no_reader():
     script = "import sys; from ra_opt.cli import _parser; _parser(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"ortools", "z3", "tabulate", "distributed", "ra_ir.llvm", "ra_opt.api"} & set(loaded.split())
+
+
+def test_stats_stay_out_of_json(cli):
+    assert "Pressure" in cli("compare sample.ra --allocators irc --stats").out
+    outcome = cli("compare sample.ra --allocators irc --stats --json")
+    assert (len(outcome.rows), "Pressure" in outcome.err) == (3, True)

@@ -1,0 +1,64 @@
+"""The commands on input that goes through LLVM."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import ra_opt
+
+SOURCE = """
+long step(long);
+long twice(long a, long b) { return step(b) + step(a) * SCALE; }
+"""
+SETJMP = """
+int setjmp(void *) __attribute__((returns_twice));
+int guarded(void *buffer) { return setjmp(buffer) ? 1 : 2; }
+"""
+C = "prog.c --target riscv64-linux-gnu --cflags -DSCALE=3"
+
+
+@pytest.fixture(autouse=True)
+def program(cli, llvm):
+    Path("prog.c").write_text(SOURCE)
+
+
+@pytest.mark.parametrize("allocator", ["optimal", "llvm-basic"])
+def test_each_output_format(cli, allocator):
+    for suffix, sign in {"s": b"twice:", "o": b"\x7fELF", "mir": b"liveins", "ra": b"function twice"}.items():
+        assert cli(f"allocate {C} --allocator {allocator} -o out.{suffix}").status == 0
+        assert sign in Path(f"out.{suffix}").read_bytes()
+
+
+def test_baselines_meet_the_split_bound_and_check_agrees(cli):
+    greedy, optimal = cli(f"compare {C} --allocators llvm-greedy,optimal --json").rows
+    assert (greedy["space"], greedy["checked"], greedy["z3"]) == ("split", True, "same")
+    assert greedy["cost"] >= greedy["lower_bound"] == optimal["cost"] > 0
+    for suffix in "mir", "json":
+        cli(f"allocate {C} --allocator llvm-greedy -o greedy.{suffix}")
+        [row] = cli(f"check {C} greedy.{suffix} --json").rows
+        assert (row["cost"], row["lower_bound"]) == (greedy["cost"], optimal["cost"])
+
+
+def test_an_unsupported_function_needs_the_fallback(cli):
+    Path("prog.c").write_text(SOURCE + SETJMP)
+    outcome = cli(f"allocate {C} -o out.s")
+    assert (outcome.status, os.path.exists("out.s")) == (1, False)
+    assert "--fallback llvm" in outcome.err
+
+    outcome = cli(f"allocate {C} -o out.s --fallback llvm --json")
+    assert (outcome.status, [row["status"] for row in outcome.rows]) == (0, ["optimal", "unsupported"])
+    assert "guarded:" in Path("out.s").read_text()
+
+    outcome = cli(f"compare {C} --function guarded --allocators llvm-greedy --json")
+    assert (outcome.status, outcome.rows[0]["checked"], outcome.rows[0]["space"]) == (0, False, None)
+
+    with pytest.warns(UserWarning, match="guarded is unsupported"):
+        assert len(ra_opt.load("prog.c", target="riscv64-linux-gnu", cflags=["-DSCALE=3"])) == 1
+
+
+def test_a_folder_offers_its_c_files_only_with_a_target(cli):
+    def names(options):
+        return {row["function"] for row in cli(f"compare . --allocators irc --json {options}").rows}
+
+    assert names("--target riscv64-linux-gnu --cflags -DSCALE=3") - names("") == {"twice"}
