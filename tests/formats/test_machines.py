@@ -1,10 +1,14 @@
 """Machine files, the shipped machines, and the builder."""
 
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from ra_heuristic import ALLOCATORS
 from ra_ir.builder import Def, FunctionBuilder, Lanes, MachineBuilder, Use
+from ra_ir.checker import check
+from ra_ir.cost import Objective, Prices
 from ra_ir.errors import InputError
 from ra_ir.formats.machines import load_machine, read_machine, shipped_machines, write_machine
 from ra_ir.formats.text import read_text
@@ -39,6 +43,17 @@ def test_an_unbounded_bank_grows_with_demand_and_with_the_registers_named():
         "".join(f"%g{n}:gpu = op\n" for n in range(50)) + "".join(f"op %g{n}\n" for n in range(50))
     ) == [2, 100]
     assert sizes("%g:gpu70 = op\nret") == [2, 71]
+
+
+def test_linear_scan_finds_the_fewest_buffers_for_the_network(examples):
+    function = read_text((examples / "network.ra").read_text())[0].function
+    prices = Prices(function, Objective.REGISTERS)
+    allocation = ALLOCATORS["linear-scan"].run(prices)
+    check(function, allocation)
+    assert Counter(function.machine.bank_of[unit].name for unit in allocation.units()) == {
+        "cpu": 5,
+        "gpu": 10,
+    }
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ from ra_ir.formats.machines import load_machine, read_machine, write_machine
 from ra_ir.formats.matching import match_allocation
 from ra_ir.formats.stored import Stored
 from ra_ir.formats.text import read_text, write_text
+from ra_ir.llvm import open_module
 from ra_ir.verifier import verify
 from support.generate import random_function
 
@@ -122,8 +123,6 @@ def try_machine(text, path):
 
 
 def try_mir(text, path):
-    from ra_ir.llvm import open_module
-
     path.with_suffix(".mir").write_text(text, encoding="utf-8")
     for function in open_module(path.with_suffix(".mir")).functions:
         verify(function)
@@ -239,14 +238,14 @@ def _fate(attempt, text, path):
 
 
 def fuzz(reader, seed=0, executions=None, seconds=None):
-    """Run so many inputs, or for so much CPU time."""
+    """Run so many inputs, or for so many seconds."""
     make_seeds, attempt = READERS[reader]
     seeds, choose, campaign = make_seeds(), random.Random(seed), Campaign()
     pool, change = list(seeds), mutate_json if reader == "json" else mutate
-    previous, started = signal.signal(signal.SIGVTALRM, _hang), time.process_time()
+    previous, started = signal.signal(signal.SIGVTALRM, _hang), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         for done in count():
-            if done == executions or (seconds and time.process_time() - started > seconds):
+            if done == executions or (seconds and time.monotonic() - started > seconds):
                 break
             text = choose.choice(choose.choice([seeds, pool]))
             for _ in range(choose.choice([1, 1, 1, 2, 4])):
@@ -275,13 +274,15 @@ def main():
     parser.add_argument(
         "readers", nargs="*", metavar="READER", help=f"of {', '.join(READERS)} (default: all)"
     )
-    parser.add_argument("--seconds", type=float, default=10, help="CPU time for each reader")
+    parser.add_argument("--seconds", type=float, default=10, help="for each reader")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "fuzz", help="where failing inputs go")
     arguments = parser.parse_args()
     failed = False
     for reader in arguments.readers or READERS:
+        started = time.process_time()
         campaign = fuzz(reader, arguments.seed, seconds=arguments.seconds)
+        spent = time.process_time() - started
         for place, (text, trace) in campaign.findings.items():
             arguments.out.mkdir(parents=True, exist_ok=True)
             (path := arguments.out / f"{reader}-{place}").write_text(text, encoding="utf-8")
@@ -289,7 +290,7 @@ def main():
             failed = True
         counts = f"{campaign.fates.total():,} inputs, {campaign.fates['accepted']:,} accepted"
         print(
-            f"{reader}: {counts}, {len(campaign.findings)} findings, in {arguments.seconds:g} s of CPU",
+            f"{reader}: {counts}, {len(campaign.findings)} findings, in {spent:.0f} s of CPU",
             flush=True,
         )
     return int(failed)
