@@ -15,8 +15,8 @@ from ra_opt.attempt import disagreements
 from ra_opt.inputs import Source, find_files, read_source
 from ra_opt.job import Job, Refusal
 from ra_opt.options import OPTIMAL, Options, Reading
+from ra_opt.pipeline import run_locally
 from ra_opt.planning import Allocator, plan, require_known
-from ra_opt.pool import run_locally
 from ra_opt.review import Review, plan_review, review
 
 Input = Function | str | PathLike[str]
@@ -69,13 +69,17 @@ def compare(
     require_known(allocators)
     settings, planned = Options(**options), []
     for each in [inputs] if isinstance(inputs, Function | str | PathLike) else inputs:
-        for source in [_source_of(each)] if isinstance(each, Function) else _sources(each, Reading()):
+        for source in (
+            [_source_of(each)] if isinstance(each, Function) else _sources(each, Reading(), allocators)
+        ):
             planned += plan(source, allocators, settings, both_optima=True)
     return _run(planned, jobs)
 
 
-def _sources(path: str | PathLike[str], reading: Reading) -> list[Source]:
-    return [read_source(file, reading) for file in find_files([Path(path)], reading)]
+def _sources(
+    path: str | PathLike[str], reading: Reading, allocators: Sequence[Allocator] = ()
+) -> list[Source]:
+    return [read_source(file, reading, allocators) for file in find_files([Path(path)], reading)]
 
 
 def _source_of(function: Function) -> Source:

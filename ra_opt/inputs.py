@@ -1,12 +1,13 @@
 """From paths to functions: find the files, tell their formats, and call the readers."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ra_ir.allocation import Allocation
-from ra_ir.errors import InputError
+from ra_ir.errors import InputError, RaError
 from ra_ir.formats.graphs import read_appel_george, read_dimacs
 from ra_ir.formats.json_form import read_json
 from ra_ir.formats.machines import load_machine, with_stack_slots
@@ -16,8 +17,10 @@ from ra_ir.formats.text import read_text
 from ra_ir.function import Function
 from ra_ir.graph import Colouring
 from ra_opt.graph_problem import GraphProblem
-from ra_opt.job import Refusal
-from ra_opt.options import SUFFIXES, Reading
+from ra_opt.job import Given, Refusal
+from ra_opt.options import BASELINES, SUFFIXES, Options, Reading
+from ra_opt.pool import side_by_side
+from ra_opt.worker import Fault, Parent, Worker
 
 if TYPE_CHECKING:
     from ra_ir.llvm import Module
@@ -33,6 +36,8 @@ class Source:
 
     file: str | None
     contents: tuple[Content, ...]
+    baselines: Mapping[tuple[str, str], Given] = field(default_factory=dict)
+    """LLVM's own allocations, by allocator and function."""
     module: "Module | None" = None
     """For input that goes through LLVM, the way back there."""
 
@@ -71,7 +76,28 @@ def format_of(path: Path, reading: Reading) -> str:
     raise InputError(f"its suffix is none of {known}: name its format with --input-format", str(path))
 
 
-def read_source(path: Path, reading: Reading) -> Source:
+def read_side_by_side(
+    files: Sequence[Path], reading: Reading, allocators: Collection[str], processes: int | None
+) -> Generator[tuple[Path, Source | RaError], None, None]:
+    """Read in workers, where a file can do no harm to the others. The sources have no `module`."""
+
+    def read(path: Path, worker: Worker) -> Source | RaError:
+        try:
+            return worker.call(_read_in_worker, path, reading, allocators, gibibytes=Options.memory_limit)
+        except Fault as fault:
+            return InputError(f"its reader {fault}", str(path))
+        except RaError as error:
+            return error
+
+    return side_by_side(read, files, processes)
+
+
+def _read_in_worker(_: Parent, path: Path, reading: Reading, allocators: Collection[str]) -> Source:
+    return replace(read_source(path, reading, allocators), module=None)
+
+
+def read_source(path: Path, reading: Reading, allocators: Collection[object] = ()) -> Source:
+    """Read a file, and run on it those of `allocators` that are LLVM's."""
     name, file = format_of(path, reading), str(path)
     if name in OWN_FORMATS:
         machine = load_machine(reading.machine) if reading.machine else None
@@ -93,7 +119,17 @@ def read_source(path: Path, reading: Reading) -> Source:
         replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
         for each in module.functions
     ]
-    return Source(file, (*functions, *(Refusal(*each) for each in module.refusals)), module)
+    contents = (*functions, *(Refusal(*each) for each in module.refusals))
+    baselines = {}
+    for allocator in (each for each in BASELINES if each in allocators):
+        started = time.monotonic()
+        found = module.baseline(BASELINES[allocator])
+        # LLVM allocates a whole module at once, so each function is charged its share of the time, by size.
+        pace = (time.monotonic() - started) / max(1, sum(each.size for each in contents))
+        for each in contents:
+            outcome = found.get(each.name, "LLVM's output lacks it")
+            baselines[allocator, each.name] = Given(allocator, outcome, pace * each.size)
+    return Source(file, contents, baselines, module)
 
 
 def read_allocated(source: Source, path: Path) -> list[tuple[Content, Allocation | Colouring | str]]:

@@ -5,7 +5,7 @@ and costed again here. A search reports as it goes, the heuristic's allocation f
 costs the function its proof and nothing else.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cache, partial
@@ -18,11 +18,20 @@ from ra_ir.result import Result, Space, Status
 from ra_opt.attempt import Attempt, share_bounds
 from ra_opt.job import Given, Job, Problem, Progress, Refusal
 from ra_opt.options import BASELINES, OPTIMAL, Model, Z3Check
+from ra_opt.pool import side_by_side
 from ra_opt.smt import Verdict
 from ra_opt.worker import Fault, Worker
 
+Finished = Generator[tuple[Job, list[Result]], None, None]
+"""Each job with its results, as it ends."""
+
 LEAST_SECONDS_FOR_SAME = 30.0
 """A short time limit is meant for the search, and should not leave its result unconfirmed."""
+
+
+def run_locally(jobs: Sequence[Job], processes: int | None = None) -> Finished:
+    """Run the largest jobs first, so that no core is left alone with one at the end."""
+    return side_by_side(run_job, sorted(jobs, key=lambda job: -job.size), processes)
 
 
 def run_job(job: Job, worker: Worker) -> list[Result]:

@@ -43,12 +43,13 @@ def plan(
 ) -> list[Job]:
     options = options_for(source, options)
     chosen = [each for each in source.contents if choice is None or choice.takes(each.name, each.size)]
-    baselines = {name: _baseline(source, name) for name in BASELINES if chosen and name in allocators}
 
     def resolve(allocator: Allocator, function: Content) -> str | Given:
         if not isinstance(allocator, str):
             return _run_callable(allocator, function)
-        return baselines[allocator](function) if allocator in baselines else allocator
+        if allocator in BASELINES:
+            return source.baselines.get((allocator, function.name), Given(allocator, NOT_FOR_LLVM))
+        return allocator
 
     return [
         Job(
@@ -73,16 +74,6 @@ def problem_of(content: Content, options: Options) -> Problem | Refusal:
     if isinstance(content, Function):
         return FunctionProblem(Prices(content, options.objective))
     return content
-
-
-def _baseline(source: Source, name: str) -> Callable[[Content], Given]:
-    """LLVM allocates a whole module at once, so each function is charged its share of the time, by size."""
-    if source.module is None:
-        return lambda _: Given(name, NOT_FOR_LLVM)
-    started = time.monotonic()
-    allocations = source.module.baseline(BASELINES[name])
-    pace = (time.monotonic() - started) / max(1, sum(each.size for each in source.contents))
-    return lambda each: Given(name, allocations.get(each.name, "LLVM's output lacks it"), pace * each.size)
 
 
 def _run_callable(allocator: Callable[[Function], Allocation], function: Content) -> Given:

@@ -6,6 +6,7 @@ not start them. It ends when its standard input closes, so it never outlives its
 """
 
 import atexit
+import gc
 import math
 import os
 import pickle
@@ -81,7 +82,7 @@ class Worker:
         """Run `task(parent, *arguments)`. Its `RaError` is raised here, and any other failure as `Fault`."""
         try:
             self._start()
-            self._connection.send((task, arguments, gibibytes))
+            self._connection.send((task, arguments, gibibytes, os.getcwd()))
             answer: Answer = self._listen(on_progress)
         except (EOFError, OSError):
             raise Fault(_describe_exit(self._stop())) from None
@@ -140,7 +141,8 @@ class Worker:
             if process is None:
                 return None
             with process:
-                process.kill()
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)  # Its group may hold an llc too.
             return process.returncode
 
 
@@ -180,6 +182,7 @@ def serve(descriptor: int) -> None:
     """The child's side: run each task that comes, under its memory cap."""
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    gc.set_threshold(50_000)  # Models are millions of small objects, with few cycles among them.
     connection = Connection(descriptor)
     parent = Parent(connection)
     with suppress(EOFError, ConnectionError):
@@ -188,13 +191,17 @@ def serve(descriptor: int) -> None:
             message = connection.recv_bytes()
             with parent.uncharged():
                 request = pickle.loads(message)  # This imports the task's modules.
+            started = time.monotonic()
             connection.send(_run(parent, *request))
+            if time.monotonic() - started > 1:
+                gc.collect()  # A large model that lingered would count against the next task's cap.
 
 
 def _run(
-    parent: Parent, task: Callable[..., object], arguments: tuple[object, ...], gibibytes: float
+    parent: Parent, task: Callable[..., object], arguments: tuple[object, ...], gibibytes: float, folder: str
 ) -> tuple[str, object]:
     try:
+        os.chdir(folder)
         _cap_memory(int(gibibytes * 2**30))
         return "returned", task(parent, *arguments)
     except RaError as error:
@@ -216,4 +223,4 @@ def _cap_memory(size: int) -> None:
 
 def _exit_with_parent() -> None:
     os.read(0, 1)
-    os._exit(0)
+    os.killpg(0, signal.SIGKILL)

@@ -7,8 +7,7 @@ from typing import Any
 from ra_ir.errors import InputError, RaError
 from ra_ir.result import Result
 from ra_opt.job import Job
-from ra_opt.pipeline import run_job
-from ra_opt.pool import Finished
+from ra_opt.pipeline import Finished, run_job
 from ra_opt.worker import borrow_worker
 
 SECONDS_TO_CONNECT = 10

@@ -39,10 +39,10 @@ def run(arguments: argparse.Namespace) -> int:
 
     options, choice = settings(Options, arguments), settings(Choice, arguments)
     require_known([arguments.allocator])
-    sources = running.read_inputs([arguments.input], arguments)
+    sources = running.read_inputs([arguments.input], arguments, [arguments.allocator])
     if arguments.output and len(sources) > 1:
         raise InputError(f"-o takes one input file, and this folder has {len(sources)}", arguments.input)
-    if arguments.allocator in BASELINES and not all(source.module for source in sources):
+    if arguments.allocator in BASELINES and any(each.contents and not each.baselines for each in sources):
         raise InputError(NOT_FOR_LLVM, arguments.input)
     jobs = [job for source in sources for job in plan(source, [arguments.allocator], options, choice)]
     if arguments.trace or arguments.dot:

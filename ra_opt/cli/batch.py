@@ -32,8 +32,8 @@ def run(arguments: argparse.Namespace) -> int:
     from ra_opt.batch.store import Store
     from ra_opt.cli import running
     from ra_opt.inputs import find_files
+    from ra_opt.pipeline import run_locally
     from ra_opt.planning import require_known
-    from ra_opt.pool import run_locally
     from ra_reports.tables import format_comparison
 
     reading, options = settings(Reading, arguments), settings(Options, arguments)
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         client = arguments.scheduler and stack.enter_context(connect(arguments.scheduler))
         store = stack.enter_context(Store.writing(arguments.out))
         agenda = Agenda(store, arguments.allocators, options, settings(Choice, arguments))
-        all_read = _read(files, reading, agenda)
+        all_read = _read(files, arguments, agenda)
         jobs, undone = list(agenda.jobs), {key for key, *_ in agenda.jobs.values()}
         running.warn(f"{len(jobs)} to do, {len(agenda.keys) - len(jobs)} done already")
         store.rewrite_rows(leave_out=undone)
@@ -61,19 +61,18 @@ def run(arguments: argparse.Namespace) -> int:
     return max(running.exit_status([each for each in results if each.function]), 0 if all_read else 2)
 
 
-def _read(files: Sequence[Path], reading: Reading, agenda: "Agenda") -> bool:
+def _read(files: Sequence[Path], arguments: argparse.Namespace, agenda: "Agenda") -> bool:
     """Whether every file could be read. One that cannot does not stop the rest."""
-    from ra_opt.cli.running import warn
-    from ra_opt.inputs import read_source
+    from ra_opt.cli import running
     from ra_opt.planning import require_found
 
-    sources = []
+    outcomes, sources = dict(running.read_each(files, arguments, arguments.allocators)), []
     for file in files:
-        try:
-            sources.append(read_source(file, reading))
-            agenda.add(sources[-1], file)
-        except RaError as error:
-            warn(str(error))
-            agenda.add_bad_file(file, error)
+        if isinstance(outcome := outcomes[file], RaError):
+            running.warn(str(outcome))
+            agenda.add_bad_file(file, outcome)
+        else:
+            agenda.add(outcome, file)
+            sources.append(outcome)
     require_found(agenda.choice, sources)
-    return all(name for _, name in agenda.keys)
+    return len(sources) == len(files)

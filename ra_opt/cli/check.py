@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     options, choice = settings(Options, arguments), settings(Choice, arguments)
     if Path(arguments.input).is_dir():
         raise InputError("check takes one file, not a folder", arguments.input)
-    [source] = running.read_inputs([arguments.input], arguments)
+    [source] = running.read_inputs([arguments.input], arguments, ())
     options = options_for(source, options)
     jobs = [
         plan_review(source.file, content, solution, options)

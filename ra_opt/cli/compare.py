@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         allocators = [*allocators, OPTIMAL]
     if arguments.html:
         require_writable(arguments.html)
-    sources = running.read_inputs(arguments.inputs, arguments)
+    sources = running.read_inputs(arguments.inputs, arguments, allocators)
     jobs = [job for source in sources for job in plan(source, allocators, options, choice, both_optima=True)]
     results = running.run_and_print(jobs, arguments, format_comparison)
     functions = running.functions_of(sources)

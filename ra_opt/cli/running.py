@@ -4,45 +4,76 @@ import argparse
 import json
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
+from pathlib import Path
+from typing import TypeVar
 
 from tqdm import tqdm
 
+from ra_ir.errors import RaError
 from ra_ir.function import Function
 from ra_ir.result import Result, Status
 from ra_opt.cli.arguments import settings
 from ra_opt.cli.reproducer import save_reproducer
 from ra_opt.files import write_whole
-from ra_opt.inputs import Source, find_files, read_source
+from ra_opt.inputs import Source, find_files, read_side_by_side, read_source
 from ra_opt.job import Job
 from ra_opt.options import BASELINES, Choice, Reading
+from ra_opt.pipeline import Finished, run_locally
 from ra_opt.planning import require_found
-from ra_opt.pool import Finished, run_locally
 from ra_reports.render import Style, printable
 from ra_reports.standings import FunctionKey, function_key
 
+Item = TypeVar("Item")
 Tables = Callable[[Sequence[Result], Style], str]
 
 
-def read_inputs(paths: Iterable[str], arguments: argparse.Namespace) -> list[Source]:
+def read_inputs(
+    paths: Iterable[str], arguments: argparse.Namespace, allocators: Sequence[str]
+) -> list[Source]:
+    """A file that is the only input is read here, and keeps its way back to LLVM."""
     reading = settings(Reading, arguments)
-    sources = [read_source(file, reading) for file in find_files(paths, reading)]
+    files = find_files(paths, reading)
+    if len(files) == 1:
+        sources = [read_source(files[0], reading, allocators)]
+    else:
+        read = {}
+        with closing(read_each(files, arguments, allocators)) as outcomes:
+            for file, outcome in outcomes:
+                if isinstance(outcome, RaError):
+                    raise outcome
+                read[file] = outcome
+        sources = [read[file] for file in files]
     require_found(settings(Choice, arguments), sources)
     return sources
 
 
+def read_each(
+    files: Sequence[Path], arguments: argparse.Namespace, allocators: Sequence[str]
+) -> Generator[tuple[Path, Source | RaError], None, None]:
+    outcomes = read_side_by_side(files, settings(Reading, arguments), allocators, arguments.jobs)
+    return _with_bar(outcomes, len(files), "file")
+
+
 def watched(finished: Finished, total: int) -> Finished:
-    """Show a progress bar, which in a log is drawn only now and then, and save any case of a bug."""
-    live = sys.stderr.isatty()
-    bar = tqdm(
-        total=total, unit="function", leave=not live, mininterval=0.1 if live else 10, delay=0 if live else 5
-    )
-    with closing(finished), bar:
-        for job, results in finished:
+    """Show the progress of jobs, and save any case of a bug."""
+    with closing(_with_bar(finished, total, "function")) as outcomes:
+        for job, results in outcomes:
             if path := save_reproducer(job, results):
                 warn(f"found a bug in itself: please report it, with {path}")
             yield job, results
+
+
+def _with_bar(items: Generator[Item, None, None], total: int, unit: str) -> Generator[Item, None, None]:
+    """In a log, the bar is drawn only now and then."""
+    live = sys.stderr.isatty()
+    bar = tqdm(
+        total=total, unit=unit, leave=not live, mininterval=0.1 if live else 10, delay=0 if live else 5
+    )
+    with closing(items), bar:
+        for item in items:
+            yield item
             bar.update()
 
 

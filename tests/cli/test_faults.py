@@ -11,7 +11,7 @@ from ra_opt.attempt import DISAGREEMENT
 from ra_opt.function_problem import FunctionProblem
 from ra_opt.job import Job
 from ra_opt.options import Options
-from ra_opt.pool import run_locally
+from ra_opt.pipeline import run_locally
 
 
 def run(problem, *allocators):

@@ -36,7 +36,7 @@ def test_a_signal_ends_the_workers_too(tmp_path, rare_call, stop):
 
 
 def test_ctrl_c_prints_what_is_done_out_of_order(cli, monkeypatch):
-    from ra_opt.pool import run_locally
+    from ra_opt.pipeline import run_locally
 
     def interrupted(jobs, processes):
         yield from run_locally(jobs[-1:], processes)
