@@ -1,0 +1,288 @@
+"""Gives each thread a unit, with as few moves beyond the solution's as it can.
+
+Threads are merged along their joints, and the groups are coloured, most constrained first. A group that
+finds no unit throws out the least troublesome rivals, who try elsewhere in turn. What is still left over is
+split at its cheapest joints, and in the end cut up and sent to the stack, so that naming all but never fails.
+"""
+
+import random
+from collections import defaultdict, deque
+from dataclasses import replace
+from itertools import count
+
+from ra_ir.errors import GaveUp
+from ra_ir.function import UNDEFINED
+from ra_ir.machine import STACK
+from ra_opt.cpsat.split.groups import Group, coalesce, span_of
+from ra_opt.cpsat.split.network import Mask, units_of
+from ra_opt.cpsat.split.threads import Joint, Piece, Thread, Threads
+
+
+class Naming:
+    def __init__(self, plan: Threads, chance: random.Random, patience: int) -> None:
+        """`patience` is how many evictions each group that finds no unit may set off."""
+        self.plan, self.network, self.chance, self.patience = plan, plan.network, chance, patience
+        self.points = plan.network.point_count
+        self.available: Mask = plan.paid | ~plan.model.capacities.priced
+        self.joints_of: dict[Thread, list[Joint]] = defaultdict(list)
+        for joint in plan.joints:
+            self.joints_of[joint.first].append(joint)
+            self.joints_of[joint.second].append(joint)
+        self.taken: dict[int, int] = defaultdict(int)
+        self.members: dict[int, dict[Group, None]] = defaultdict(dict)
+        self.overlaps: list[Joint] = []
+        """The joints that would have made a group overlap itself, or left it no unit."""
+        self.merged: dict[Thread, Group] = {}
+        """Where there are such joints, the group that each thread was merged into."""
+        self.crowded = False
+        """Whether some group had to be split for want of a unit."""
+        self.preferred: list[int] = []
+        self.forced: set[Thread] = set()
+        for bank in self.network.bank_units:
+            self.name_registers(bank)
+        self.name_slots()
+
+    def merge(self, bank: str | None) -> list[Group]:
+        threads = (thread for thread in self.plan.threads if thread.bank == bank)
+        joints = (joint for joint in self.plan.joints if joint.first.bank == bank == joint.second.bank)
+        groups, broken = coalesce(threads, joints, self.points, lambda thread, _: thread.allowed)
+        self.overlaps += broken
+        for group in groups if broken else ():
+            self.merged.update(dict.fromkeys(group.threads, replace(group)))
+        return groups
+
+    def name_slots(self) -> None:
+        groups = sorted(self.merge(None), key=lambda group: group.span & -group.span)
+        for group in groups:
+            self.assign(group, next(unit for unit in count(STACK) if not self.taken[unit] & group.span))
+        slots = self.network.prices.stack_slots
+        if slots is not None and any(group.unit and group.unit >= STACK + slots for group in groups):
+            raise GaveUp("the stack is too small")
+
+    def name_registers(self, bank: str) -> None:
+        groups = self.merge(bank)
+        wanted: dict[int, float] = dict.fromkeys(units_of(self.network.bank_units[bank]), 0.0)
+        for allowed in (group.allowed for group in groups):
+            for unit in units_of(allowed) if allowed != self.network.bank_units[bank] else ():
+                wanted[unit] += 1 / allowed.bit_count()
+        self.preferred = sorted(wanted, key=wanted.__getitem__)
+        groups.sort(key=lambda group: ((group.allowed & self.available).bit_count(), group.span & -group.span))
+        left = self.shuffle([group for group in groups if not self.try_assign(group)])
+        self.crowded |= bool(left)
+        for group in sorted(left, key=self.heat, reverse=True):
+            if not self.try_assign(group):
+                self.split(group)
+        if left or self.overlaps:
+            self.mend_joints(bank)
+
+    def heat(self, group: Group) -> int:
+        return max((joint.weight for thread in group.threads for joint in self.joints_of[thread]), default=0)
+
+    def free_units(self, allowed: Mask, span: int) -> Mask:
+        allowed &= self.available
+        return sum(1 << unit for unit in self.preferred if allowed >> unit & 1 and not self.taken[unit] & span)
+
+    def try_assign(self, group: Group) -> bool:
+        allowed = group.allowed & self.available
+        for unit in self.preferred:
+            if allowed >> unit & 1 and not self.taken[unit] & group.span:
+                self.assign(group, unit)
+                return True
+        return False
+
+    def assign(self, group: Group, unit: int) -> None:
+        group.unit = unit
+        self.taken[unit] |= group.span
+        self.members[unit][group] = None
+        for thread in group.threads:
+            thread.unit = unit
+
+    def unassign(self, group: Group) -> None:
+        assert group.unit is not None
+        self.taken[group.unit] ^= group.span
+        del self.members[group.unit][group]
+        group.unit = None
+        for thread in group.threads:
+            thread.unit = None
+
+    def shuffle(self, left: list[Group]) -> list[Group]:
+        """Let groups without a unit evict others, who grow harder to evict each time. Return those left."""
+        if not left:
+            return left
+        groups = [*left, *(group for unit in self.preferred for group in self.members[unit])]
+        rivals: dict[Group, list[Group]] = {}
+        stubbornness = dict.fromkeys(groups, 1.0)
+        heat: dict[Group, int] = {}
+        waiting, history = deque(left), list[tuple[Group, int | None]]()
+        best, steps = float("inf"), self.patience * len(left)
+        while True:
+            score = 0
+            for group in waiting:
+                if group not in heat:
+                    heat[group] = 1 + self.heat(group)
+                score += heat[group]
+            if score < best:
+                best, history = score, []
+            if not waiting or (steps := steps - 1) < 0:
+                break
+            group = waiting.popleft()
+            if group not in rivals:
+                rivals[group] = [each for each in groups if each.span & group.span and each is not group]
+            price = {unit: self.chance.random() for unit in units_of(group.allowed & self.available)}
+            for rival in rivals[group]:
+                if rival.unit in price:
+                    price[rival.unit] += stubbornness[rival]
+            if not price:
+                waiting.append(group)
+                continue
+            unit = min(price, key=price.__getitem__)
+            evicted = [rival for rival in rivals[group] if rival.unit == unit]
+            for rival in evicted:
+                self.unassign(rival)
+            self.assign(group, unit)
+            stubbornness[group] += 1
+            history += [*((rival, unit) for rival in evicted), (group, None)]
+            for rival in evicted:
+                if self.try_assign(rival):
+                    history.append((rival, None))
+                else:
+                    waiting.append(rival)
+        for group, before in reversed(history):
+            if before is None:
+                self.unassign(group)
+            else:
+                self.assign(group, before)
+        return [group for group in groups if group.unit is None]
+
+    def split(self, group: Group) -> None:
+        """Place a group that fits no unit in parts, or in a register not yet paid for if that is cheaper."""
+        inside = set(group.threads)
+        joints = [
+            joint
+            for thread in group.threads
+            for joint in self.joints_of[thread]
+            if joint.first is thread and joint.second in inside
+        ]
+        parts, broken = coalesce(
+            group.threads, joints, self.points, lambda thread, span: self.free_units(thread.allowed, span)
+        )
+        costs = self.network.prices.unit_costs
+        unpaid = min(units_of(group.allowed & ~self.available), key=costs.__getitem__, default=None)
+        homeless = [part.threads[0] for part in parts if not part.allowed]
+        if unpaid is not None and costs[unpaid] < sum(joint.weight for joint in broken) + (not joints) * 2**62:
+            self.available |= 1 << unpaid
+            self.assign(group, unpaid)
+            return
+        for part in parts:
+            if part.allowed:
+                self.try_assign(part)
+                part.allowed = self._allowed(part.threads)
+        for thread in homeless:
+            self.force(thread)
+
+    @staticmethod
+    def _allowed(threads: list[Thread]) -> Mask:
+        allowed = -1
+        for thread in threads:
+            allowed &= thread.allowed
+        return allowed
+
+    def force(self, thread: Thread) -> None:
+        """Place a thread that fits no unit: in shorter threads, on the stack, or by evicting others."""
+        group = Group([thread], span_of(thread, self.points), thread.allowed)
+        if self.try_assign(group):
+            return
+        if not thread.operands and len(thread.pieces) == 1:
+            self.cut_up(thread)
+            return
+        if len(thread.operands) and self.detach_onward(thread):
+            self.force(thread)
+            return
+        options = []
+        for unit in units_of(thread.allowed & self.available):
+            blocking = [
+                other
+                for rival in self.members[unit]
+                if rival.span & group.span
+                for other in rival.threads
+                if span_of(other, self.points) & group.span
+            ]
+            if not any(each in self.forced for each in blocking):
+                options.append((sum(1 + len(each.operands) for each in blocking), unit))
+        unpaid = units_of(thread.allowed & ~self.available)
+        if not options and not unpaid:
+            raise GaveUp("an instruction's operands found no registers")
+        unit = min(options)[1] if options else unpaid[0]
+        self.available |= 1 << unit
+        self.forced.add(thread)
+        evicted = [rival for rival in self.members[unit] if rival.span & group.span]
+        for rival in evicted:
+            self.unassign(rival)
+        self.assign(group, unit)
+        for rival in evicted:
+            kept = [each for each in rival.threads if each in self.forced]
+            for each in kept:
+                self.assign(Group([each], span_of(each, self.points), each.allowed), unit)
+        for rival in evicted:
+            rival.threads = [each for each in rival.threads if each not in self.forced]
+            rival.span = sum(span_of(each, self.points) for each in rival.threads)
+            if not self.try_assign(rival):
+                self.split(rival)
+
+    def detach_onward(self, thread: Thread) -> bool:
+        """Leave an operand's thread only what the operand needs, and place the lane's onward part apart."""
+        lane, first, last = thread.pieces[0] if thread.pieces else Piece(UNDEFINED, 0, 0)
+        if len(thread.pieces) != 1 or first == last:
+            return False
+        onward = Thread(thread.bank, thread.allowed, [thread.pieces[0]])
+        thread.pieces, thread.allowed = [Piece(lane, first, first)], self.network.bank_units[thread.bank or ""]
+        for block, index, position in thread.operands:
+            instruction = self.network.function.blocks[block].instructions[index]
+            thread.allowed &= self.network.operand_units(instruction, instruction.operands[position])
+        self.plan.threads.append(onward)
+        self.force(onward)
+        return True
+
+    def cut_up(self, thread: Thread) -> None:
+        """Place a thread with no operands in runs of instructions, each as long as one unit is free."""
+        lane, first, last = thread.pieces[0]
+        runs = []
+        while first <= last:
+            best, reach = None, first
+            for unit in units_of(thread.allowed & self.available):
+                ahead = self.taken[unit] >> first
+                stop = first + (ahead & -ahead).bit_length() - 1 if ahead else last + 1
+                stop = last + 1 if stop > last else stop - (stop - first) % 2
+                if stop > reach:
+                    best, reach = unit, stop
+            if best is None:
+                if not self.network.function.value_of[lane].bank.spillable:
+                    raise GaveUp("a lane that cannot be spilled found no register")
+                thread.bank, thread.allowed = None, -1
+                if lane in self.network.liveness.constants:
+                    thread.pieces = []
+                return
+            runs.append((best, Piece(lane, first, reach - 1)))
+            first = reach
+        for number, (unit, piece) in enumerate(runs):
+            part = Thread(thread.bank, thread.allowed, [piece]) if number else thread
+            part.pieces = [piece]
+            self.plan.threads += [part] if number else []
+            self.assign(Group([part], span_of(part, self.points), part.allowed), unit)
+
+    def mend_joints(self, bank: str) -> None:
+        """Move whole groups to the units of their neighbours, where that saves more than it breaks."""
+        groups = [group for unit in self.preferred for group in self.members[unit]]
+        for group in groups * 2:
+            inside, gain = set(group.threads), defaultdict[int, int](int)
+            for thread in group.threads:
+                for joint in self.joints_of[thread]:
+                    other = joint.second if joint.first is thread else joint.first
+                    if other not in inside and other.bank == bank and other.unit is not None:
+                        gain[other.unit] += joint.weight
+            current = gain.get(group.unit, 0) if group.unit is not None else 0
+            for unit in sorted(gain, key=gain.__getitem__, reverse=True):
+                if gain[unit] > current and group.allowed >> unit & 1 and not self.taken[unit] & group.span:
+                    self.unassign(group)
+                    self.assign(group, unit)
+                    break

@@ -1,0 +1,250 @@
+"""From a solution of the relaxation to *threads*: stretches of code over which one unit holds one lane.
+
+Threads are made on demand, backwards from the operands, so that what a solution holds for no reason is
+dropped. A *joint* says that two threads should get the same unit; where they do not, a move is made.
+"""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ra_ir.function import Lane
+from ra_opt.cpsat.split.model import Relaxation
+from ra_opt.cpsat.split.network import Link, Mask, Pin, Point, Station, units_of
+
+SLOTS: Mask = 0
+"""The pool of the stack."""
+Place = tuple[int, int, int]
+"""An operand, by block, instruction and position."""
+
+
+class Piece(NamedTuple):
+    lane: Lane
+    first: Point
+    last: Point
+
+
+@dataclass(eq=False, slots=True)
+class Thread:
+    bank: str | None
+    """None for the stack."""
+    allowed: Mask
+    pieces: list[Piece]
+    operands: list[Place] = field(default_factory=list)
+    quarrels: int = 0
+    """A bit for each overlap rule. Two threads with a bit in common need different units."""
+    unit: int | None = None
+
+
+class Joint(NamedTuple):
+    first: Thread
+    second: Thread
+    weight: int
+    optional: bool = False
+    """Whether the solution has already paid for a move here."""
+
+
+class Threads:
+    def __init__(self, model: Relaxation, values: Sequence[int], chance: random.Random | None = None) -> None:
+        """With `chance`, choices that the solution leaves open are made at random."""
+        self.model, self.network, self.values, self.chance = model, model.network, values, chance
+        self.threads: list[Thread] = []
+        self.joints: list[Joint] = []
+        self.welds: list[tuple[Thread, Thread]] = []
+        """Threads between which no move can be made."""
+        self.operand_threads: dict[Place, Thread] = {}
+        self.pins: set[Pin] = set()
+        """Where a lane was to move within a link, and no moment had room for it at both ends."""
+        self.paid: Mask = 0
+        for kind, variable in model.capacities.paid.items():
+            self.paid |= sum(1 << unit for unit in units_of(kind)[: values[variable]])
+        self._at: dict[Station, dict[tuple[Mask, int], Thread]] = defaultdict(dict)
+        self._unfed: list[tuple[Station, Mask, Thread]] = []
+        self._taken: dict[Link, set[tuple[Mask, int]]] = defaultdict(set)
+        self._spent: Counter[int] = Counter()
+        self._written: dict[Link, list[tuple[Mask, Thread]]] = {}
+        self._unsourced: list[Link] = []
+        self._movers: list[tuple[Link, Mask, Thread, Mask, Thread]] = []
+        self._pooled: list[tuple[Mask, Thread]] = []
+        self._add_operands()
+        self._time_moves()
+
+    def _count(self, station: Station, pool: Mask) -> int:
+        state = self.model.state[station]
+        return self.values[state.stacked if pool == SLOTS else state.count[pool]]
+
+    def _new(self, lane: Lane, station: Station, pool: Mask, points: range) -> Thread:
+        bank = None if pool == SLOTS else station.bank.name
+        pieces = [Piece(lane, points[0], points[-1])] if points else []
+        self.threads.append(Thread(bank, -1 if bank is None else self.network.bank_units[bank], pieces))
+        if bank:
+            self._pooled.append((pool, self.threads[-1]))
+        return self.threads[-1]
+
+    def _holder(self, station: Station, pool: Mask, copy: int) -> Thread:
+        if (pool, copy) not in self._at[station]:
+            thread = self._new(station.lane, station, pool, range(station.point, station.point + 1))
+            self._at[station][pool, copy] = thread
+            self._unfed.append((station, pool, thread))
+        return self._at[station][pool, copy]
+
+    def _any_holder(self, station: Station, units: Mask) -> tuple[Mask, int] | None:
+        """A register copy at `station` that may be in `units`: one that is needed anyway, if possible."""
+        needed = [key for key in self._at[station] if key[0] & units]
+        pools = [pool for pool in self.model.state[station].count if pool & units and self._count(station, pool)]
+        if not pools:
+            return None
+        return (self.chance.choice(needed) if self.chance else needed[0]) if needed else (pools[-1], 0)
+
+    def _add_operands(self) -> None:
+        demands = [(each, demand) for each in reversed(self.network.stations) for demand in each.demands]
+        # Those with no choice go first, so that the others can share their threads.
+        demands.sort(key=lambda pair: sum(self._count(pair[0], pool) for pool in self.model.pools.at[pair[0]]) > 1)
+        for station, demand in demands:
+            instruction = self.network.function.blocks[demand.block].instructions[demand.index]
+            if any(operand.tied == demand.position for operand in instruction.operands):
+                continue
+            key = None if self.values[self.model.operand_on_stack(demand)] else self._any_holder(station, demand.units)
+            self.operand_threads[demand.block, demand.index, demand.position] = self._holder(station, *key or (SLOTS, 0))
+            self._feed()
+        while self._unsourced:
+            self._find_source(self._unsourced.pop())
+            self._feed()
+
+    def _feed(self) -> None:
+        while self._unfed:
+            station, pool, thread = self._unfed.pop()
+            for link in station.inward:
+                if held := self._claim_hold(link, station, pool):
+                    self._join(link, self._carry(link, *held, link.points), thread)
+                else:
+                    if link not in self._written:
+                        self._unsourced.append(link)
+                    self._written.setdefault(link, []).append((pool, thread))
+
+    def _claim_hold(self, link: Link, end: Station, pool: Mask) -> tuple[Mask, int] | None:
+        """A copy at the link's start that the solution holds all the way into `pool` at `end`."""
+        if link.start is None:
+            return None
+        source = SLOTS
+        if pool != SLOTS:
+            holds = (each for each in self.model.passage[link].holds if each.end is end and each.target == pool)
+            hold = next((each for each in holds if self._spent[id(each)] < self.values[each.count]), None)
+            if hold is None:
+                return None
+            self._spent[id(hold)] += 1
+            source = hold.source
+        free = [copy for copy in range(self._count(link.start, source)) if (source, copy) not in self._taken[link]]
+        return (source, self.chance.choice(free) if self.chance else free[0]) if free else None
+
+    def _carry(self, link: Link, pool: Mask, copy: int, points: range) -> Thread:
+        """Take a copy at the link's start through `points`. Return the last thread that has it."""
+        start = link.start
+        assert start is not None
+        self._taken[link].add((pool, copy))
+        thread = self._holder(start, pool, copy)
+        if link.weight is None and link.edge is None:
+            return thread
+        if self.network.is_read(start.block, start.point):
+            thread.pieces[0] = Piece(start.lane, start.point, start.point + 1)
+            points = range(max(points.start, start.point + 2) if start.block == link.block else points.start, points.stop)
+        if pool != SLOTS:
+            thread.allowed &= ~link.lost
+        if not points:
+            return thread
+        onward = self._new(link.lane, start, pool, points)
+        self._join(link, thread, onward)
+        return onward
+
+    def _join(self, link: Link, first: Thread, second: Thread, optional: bool = False) -> None:
+        if link.weight is None or not link.ends[0].bank.copyable:
+            self.welds.append((first, second))
+            return
+        jump = 0 if link.edge is None else self.network.prices.jump_cost(link.block, link.edge)
+        rates = self.model.rates(link.lane)
+        price = rates.write if first.bank else rates.spill + rates.fetch
+        self.joints.append(Joint(first, second, int(link.weight * price) + jump, optional))
+
+    def _find_source(self, link: Link) -> None:
+        """Make sure that the lane is somewhere when the link's writes and spills happen."""
+        start, taken = link.start, self._taken[link]
+        if start is None or any(pool != SLOTS for pool, _ in taken):
+            return
+        registers = [(pool, thread) for pool, thread in self._written[link] if pool != SLOTS]
+        slots = [thread for pool, thread in self._written[link] if pool == SLOTS]
+        source = self._any_holder(start, ~link.lost)
+        stays = source is not None and self.values[self.model.passage[link].stays]
+        if link.lane in self.network.liveness.constants:
+            prices, rates = self.network.prices, self.model.rates(link.lane)
+            if source and stays and not registers:
+                self._carry(link, *source, link.points)
+            if not registers or prices.remat(link.lane) <= (rates.write if stays else rates.fetch):
+                return
+        if source and stays and registers:
+            self._movers.append((link, source[0], self._carry(link, *source, range(0)), *registers[0]))
+        elif source and (not link.points or (stays and self._count(start, SLOTS))):
+            self._carry(link, *source, link.points)
+        elif self._count(start, SLOTS):
+            if not taken:
+                self._carry(link, SLOTS, 0, link.points)
+        elif link.lane not in self.network.liveness.constants:
+            points = link.points
+            if start.block == link.block and self.network.is_read(start.block, start.point):
+                # The register may be free once the instruction has read it, so the spill comes before.
+                self._holder(start, *self._any_holder(start, -1) or (SLOTS, 0))
+                points = range(start.point, points.stop)
+            elif source:
+                self._carry(link, *source, range(0))
+            spilled = self._new(link.lane, start, SLOTS, points)
+            for thread in slots[:1]:
+                self._join(link, spilled, thread)
+
+    def _time_moves(self) -> None:
+        """Choose the moment at which each lane that stays in registers, but not in one, moves."""
+        capacities, network = self.model.capacities, self.network
+        room: dict[Mask, list[int]] = {}
+
+        def occupy(pool: Mask, first: Point, last: Point) -> None:
+            for units in capacities.containing(pool):
+                if units in room:
+                    for point in range(first, last + 1):
+                        room[units][point] -= 1
+
+        for _, source, _, target, _ in self._movers:
+            for units in (*capacities.containing(source), *capacities.containing(target)):
+                room[units] = [(units & (self.paid | ~capacities.priced)).bit_count()] * network.point_count
+        for pool, thread in self._pooled:
+            for piece in thread.pieces:
+                occupy(pool, piece.first, piece.last)
+        for link, source, before, target, after in self._movers:
+            points = range(link.points.start + (not network.is_read(link.block, link.points.start)), link.points.stop)
+            leave = enter = points.start
+            if points:
+                moments = [*points[::2], points.stop]
+                full = [point for point in points if any(room[each][point] <= 0 for each in capacities.containing(source))]
+                leave = max(moment for moment in moments if not full or moment <= full[0])
+                full = [point for point in points if any(room[each][point] <= 0 for each in capacities.containing(target))]
+                enter = min(moment for moment in moments if not full or moment > full[-1])
+                if enter > leave:
+                    for point in (leave, enter - 1):
+                        self.pins.add((link.lane, link.block, network.instruction_at(link.block, point)))
+                elif not source & target:
+                    leave = enter = enter if source.bit_count() < target.bit_count() else leave
+                else:
+                    leave, enter = enter, leave
+            spans = range(points.start, leave), range(leave, enter), range(enter, points.stop)
+            first, middle, last = (
+                self._new(link.lane, link.ends[0], pool, span) if span else None
+                for pool, span in zip((source, source | target, target), spans)
+            )
+            for pool, span in zip((source, source | target, target), spans):
+                occupy(pool, span.start, span.stop - 1)
+            if first:
+                self._join(link, before, first)
+            if last:
+                self._join(link, last, after)
+            chain = [first or before, *([middle] if middle else []), last or after]
+            for one, other in zip(chain, chain[1:]):
+                self._join(link, one, other, optional=True)
