@@ -7,7 +7,7 @@ from ra_ir.errors import InputError
 from ra_ir.formats.machines import load_machine
 from ra_ir.formats.text import read_text, write_text
 from ra_ir.function import ONCE, UNDEFINED
-from ra_ir.machine import STACK
+from ra_ir.machine import STACK, WHOLE
 
 
 def stored(body, header="%a:r0, %b:r1", **options):
@@ -40,6 +40,16 @@ def frequencies(body):
 )
 def test_classes_are_inferred(body, expected):
     assert classes(body) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "bits"),
+    [("%x:fpr32 = op\n%x:fpr128 = op\nret %x", 128), ("%t:qq = op\n%u = copy %t\nret %u", WHOLE)],
+)
+def test_inference_loses_no_bits(body, bits):
+    function = stored(body, "", machine=load_machine("aarch64")).function
+    [used] = function.blocks[0].instructions[-1].operands
+    assert (used.cls.bits, function.value_of[used.lanes[0]].bits) == (bits, 128)
 
 
 def test_a_run_of_a_class_stays_inside_it():

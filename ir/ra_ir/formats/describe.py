@@ -1,6 +1,6 @@
 """From a function, and perhaps its allocation, to a draft from which `assemble` makes the same again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 
@@ -29,7 +29,7 @@ class _Describer:
         self.block_names = _distinct([block.name for block in function.blocks])
         value_names = _distinct([value.name for value in function.values])
         self.name_of = [name for name, value in zip(value_names, function.values) for _ in value.lanes]
-        self.runs = [block.frequency for block in function.blocks]
+        self.block_frequencies = [block.frequency for block in function.blocks]
         wide = ((name, location) for name, location in function.machine.aliases if len(location) > 1)
         self.aliases = {function.machine.spell(location): name for name, location in wide if terse}
         self.added_classes: list[draft.Class] = []
@@ -57,28 +57,35 @@ class _Describer:
         )
 
     def choose_classes(self) -> None:
-        names, value_of = self.names, self.function.value_of
-
-        def offer(value: Value, cls: RegisterClass) -> None:
+        for value, cls in self.classes_at_defs():
             if (cls.width, cls.bits) == (len(value.lanes), value.bits):
-                self.classes[self.name_of[value.lanes.start]] = cls
-                self.undeclared[self.name_of[value.lanes.start]] = None
-
-        for block in self.function.blocks:
-            for run in self.runs_of(block.parameters):
-                if len(run) == len((value := value_of[run[0]]).lanes):
-                    offer(value, self.plain_class(value))
-            for operand in (one for each in block.instructions for one in each.operands if one.is_def):
-                for run in self.runs_of(operand.lanes):
-                    if run[0] != UNDEFINED and len(run) == len((value := value_of[run[0]]).lanes):
-                        spread = len(run) < len(operand.lanes)
-                        offer(
-                            value,
-                            names.default_class(value.bank, 1) if spread else names.value_class(operand.cls),
-                        )
+                self.classes[self.name(value)] = cls
+                self.undeclared[self.name(value)] = None
         for value in self.function.values:
-            cls = with_bits(names.value_class(value.remat.cls), value.bits) if value.remat else None
-            self.classes.setdefault(self.name_of[value.lanes.start], cls or self.plain_class(value))
+            if value.remat:
+                self.classes[self.name(value)] = with_bits(
+                    self.names.value_class(value.remat.cls), value.bits
+                )
+            elif self.name(value) not in self.classes:
+                self.classes[self.name(value)] = self.plain_class(value)
+
+    def classes_at_defs(self) -> Iterator[tuple[Value, RegisterClass]]:
+        """Each value that is defined in one piece, with the class that a reader would give it from there."""
+        for block in self.function.blocks:
+            yield from ((value, self.plain_class(value)) for value in self.whole_values(block.parameters))
+            for operand in (one for each in block.instructions for one in each.operands if one.is_def):
+                for value in self.whole_values(operand.lanes):
+                    if len(value.lanes) == len(operand.lanes):
+                        yield value, self.names.value_class(operand.cls)
+                    else:
+                        yield value, self.names.default_class(value.bank, 1)
+
+    def whole_values(self, lanes: Iterable[Lane]) -> list[Value]:
+        value_of, runs = self.function.value_of, (run for run in self.runs_of(lanes) if run[0] != UNDEFINED)
+        return [value_of[run[0]] for run in runs if len(run) == len(value_of[run[0]].lanes)]
+
+    def name(self, value: Value) -> str:
+        return self.name_of[value.lanes.start]
 
     def plain_class(self, value: Value) -> RegisterClass:
         return with_bits(self.names.default_class(value.bank, len(value.lanes)), value.bits)
@@ -88,14 +95,14 @@ class _Describer:
         values, position = self.function.values, {name: index for index, name in enumerate(self.undeclared)}
         declared, following = len(values), len(position)
         while self.terse and declared:
-            here = position.get(self.name_of[values[declared - 1].lanes.start], following)
+            here = position.get(self.name(values[declared - 1]), following)
             if here >= following:
                 break
             declared, following = declared - 1, here
         return declared
 
     def declaration(self, value: Value) -> draft.Value:
-        name = self.name_of[value.lanes.start]
+        name = self.name(value)
         if self.terse and name in self.undeclared:
             return draft.Value(name)
         cls = value.remat.cls if value.remat else self.classes[name]
@@ -173,7 +180,8 @@ class _Describer:
         for run in self.runs_of(self.function.blocks[edge.target].parameters):
             stated.arguments.append(self.parts(edge.arguments[start : start + len(run)]))
             start += len(run)
-        if not self.terse or edge.frequency != frequencies.evident(self.function, self.runs, source, index):
+        evident = frequencies.evident(self.function, self.block_frequencies, source, index)
+        if not self.terse or edge.frequency != evident:
             stated.frequency = edge.frequency / ONCE
         return stated
 
@@ -192,12 +200,8 @@ class _Describer:
         """`lanes`, cut wherever one is not the next lane of the same value."""
         runs: list[list[Lane]] = []
         for lane in lanes:
-            if (
-                runs
-                and lane > 0
-                and runs[-1][-1] == lane - 1
-                and self.name_of[lane - 1] == self.name_of[lane]
-            ):
+            follows = runs and lane > 0 and runs[-1][-1] == lane - 1
+            if follows and self.name_of[lane - 1] == self.name_of[lane]:
                 runs[-1].append(lane)
             else:
                 runs.append([lane])

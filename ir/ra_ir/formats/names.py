@@ -98,14 +98,14 @@ class Names:
         return cls if bits is None else with_bits(cls, bits)
 
     def default_class(self, bank: Bank, width: int) -> RegisterClass:
-        """The bank's own class or, for a wider value, the machine's first class of that width."""
+        """The bank's own class or, for a wider value, the machine's first class of so many whole units."""
         key = bank.name, width
         if key not in self._defaults:
             fitting = (
                 cls
                 for cls in self.machine.classes
                 if (cls.bank.name, cls.width) == key
-                and (len(cls.starts) > 1 if width > 1 else cls.name == bank.name)
+                and (len(cls.starts) > 1 and cls.bits == WHOLE if width > 1 else cls.name == bank.name)
             )
             self._defaults[key] = next(fitting, None) or _widen(_all_of(bank), width)
         return self._defaults[key]

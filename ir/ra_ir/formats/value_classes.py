@@ -51,7 +51,7 @@ def value_classes(function: draft.Function, names: Names) -> dict[str, RegisterC
                 if value.remat is None:
                     names.require_choice(cls, "a value")
                 inference.known[value.name] = with_bits(names.value_class(cls), value.bits)
-    classed = []
+    classed, declared = [], set(inference.known)
     for operand, is_def, line in _operands(function):
         if is_def:
             order.update(dict.fromkeys(draft.value_names(operand.parts)))
@@ -59,8 +59,9 @@ def value_classes(function: draft.Function, names: Names) -> dict[str, RegisterC
             with located(line=line):
                 cls = names.cls(operand.cls, operand.bits)
             classed.append((operand, cls))
-            if is_def and operand.whole is not None and operand.whole not in inference.known:
-                inference.known[operand.whole] = names.value_class(cls)
+            if is_def and operand.whole is not None and operand.whole not in declared:
+                first = inference.known.get(operand.whole) or names.value_class(cls)
+                inference.known[operand.whole] = with_bits(first, max(first.bits, cls.bits))
     for operand, cls in classed:
         if operand.whole is not None:
             inference.suggest(operand.whole, cls.bank, cls.width)
