@@ -1,14 +1,15 @@
 """A Boolean formula with a cost, and the search for a solution that costs less than a limit."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import count, pairwise
 from math import gcd, lcm
 
 import z3
 
 from ra_ir.cost import Prices
 from ra_ir.machine import Bank, EditKind
-from ra_opt.smt.script import require_time, solve
+from ra_opt.smt.script import any_of, implies, negated, require_time, solve
 
 Model = dict[str, int]
 """The value of each variable. Those that are false or 0 are left out."""
@@ -19,12 +20,13 @@ class Formula:
         self.deadline, self.scale = deadline, scale
         """Costs are charged times `scale`."""
         self.lines: list[str] = []
+        self.numbers = count()
         self.names: dict[str, str] = {"true": "true", "false": "false"}
-        self.costs: dict[Hashable, Counter[str]] = {}
-        """For each place, the variables that cost something when they are true."""
+        self.costs: dict[Hashable, Counter[tuple[str, Hashable]]] = {}
+        """For each place, the variables that cost something when they are true, each with its payer."""
 
     def variable(self, sort: str = "Bool") -> str:
-        name = f"v{len(self.lines)}"
+        name = f"v{next(self.numbers)}"
         self.lines.append(f"(declare-const {name} {sort})")
         return name
 
@@ -46,21 +48,24 @@ class Formula:
         if len(listed := list(formulas)) > 1:
             self.require(f"((_ at-most 1) {' '.join(listed)})")
 
-    def charge(self, formula: str, scaled: int, place: Hashable = None) -> None:
+    def charge(self, formula: str, scaled: int, place: Hashable = None, payer: Hashable = None) -> None:
         if scaled > 0 and formula != "false":
-            self.costs.setdefault(place, Counter())[self.name(formula)] += scaled
+            self.costs.setdefault(place, Counter())[self.name(formula), payer] += scaled
 
     def spent(self, model: Model, place: Hashable) -> int:
         costs = self.costs.get(place, Counter())
-        return sum(scaled for name, scaled in costs.items() if holds(model, name))
+        return sum(scaled for (name, _), scaled in costs.items() if holds(model, name))
 
     def cheaper_than(self, limit: int | None, assumptions: Sequence[str] = ()) -> Model | None:
         """A solution that costs less than `limit`, or at all where that is None."""
-        lines = [*self.lines, *(f"(assert {each})" for each in assumptions)]
+        lasting = len(self.lines)
+        for each in assumptions:
+            self.require(each)
         if limit is not None:
-            lines += self.at_most((limit - 1) * self.scale)
+            self.require_cost((limit - 1) * self.scale)
         solver = z3.SolverFor("QF_FD")
-        solver.from_string("\n".join(lines))
+        solver.from_string("\n".join(self.lines))
+        del self.lines[lasting:]
         model = solve(solver, self.deadline)
         if model is None:
             return None
@@ -71,15 +76,49 @@ class Formula:
             if not z3.is_false(value)
         }
 
-    def at_most(self, budget: int) -> Iterator[str]:
-        costs = Counter[str]()
-        for each in self.costs.values():
-            costs.update(each)
-        yield from (f"(assert (not {name}))" for name, weight in costs.items() if weight > budget)
-        affordable = {name: weight for name, weight in costs.items() if weight <= budget}
+    def require_cost(self, budget: int) -> None:
+        """The cost is at most `budget`.
+
+        What one payer pays at one price is first counted in each place, and then over all places. So z3 can
+        learn that a value is copied twice, without trying every pair of places and registers.
+        """
+        groups: dict[tuple[Hashable, int], list[list[str]]] = defaultdict(list)
+        for costs in self.costs.values():
+            here = defaultdict(list)
+            for (name, payer), weight in costs.items():
+                here[name if payer is None else payer, weight].append(name)
+            for key, names in here.items():
+                groups[key].append(names)
+        total = Counter[str]()
+        for (_, weight), places in groups.items():
+            counted = Counter[str]()
+            for names in places:
+                counted.update(self.counter(Counter(names), 2))
+            total.update({name: weight * times for name, times in self.counter(counted, 4).items()})
+        self.require_sum(total, budget)
+
+    def counter(self, terms: Counter[str], digits: int) -> Counter[str]:
+        """Weighted variables whose sum is at least that of `terms`: unary `digits`, and then binary ones."""
+        if len(terms) == 1:
+            return terms
+        most = terms.total()
+        unary = [self.variable() for _ in range(min(digits, most))]
+        binary = {self.variable(): 1 << bit for bit in range((most - len(unary)).bit_length())}
+        self.require(implies(any_of(terms), unary[0]))
+        for lower, higher in pairwise([*unary, any_of(binary)]):
+            self.require(implies(higher, lower))
+        counter = Counter(unary) + Counter(binary)
+        self.require_sum(
+            terms + Counter({negated(name): weight for name, weight in counter.items()}), counter.total()
+        )
+        return counter
+
+    def require_sum(self, terms: Counter[str], most: int) -> None:
+        self.require(negated(any_of(name for name, weight in terms.items() if weight > most)))
+        affordable = {name: weight for name, weight in terms.items() if weight <= most}
         if common := gcd(*affordable.values()):
             weights = " ".join(str(weight // common) for weight in affordable.values())
-            yield f"(assert ((_ pble {budget // common} {weights}) {' '.join(affordable)}))"
+            self.require(f"((_ pble {most // common} {weights}) {' '.join(affordable)})")
 
 
 class PricedFormula(Formula):

@@ -26,6 +26,7 @@ from ra_opt.smt.script import all_of, any_of, implies, negated
 class _Carried(NamedTuple):
     """A lane that passes through a gap."""
 
+    number: int
     source: End | None
     targets: list[End]
     constant: int | None
@@ -64,6 +65,7 @@ class _GraphEncoding:
             formula.charge(stacked, formula.scale * (node.stack_cost or 0))
         for gap in graph.gaps:
             self.add_gap(gap)
+        self.starts.add_counting_lemmas(self.used)
         self.excess: dict[Gap, dict[int, str]] = defaultdict(dict)
         self.in_order = [
             implies(self.used[later], self.used[earlier])
@@ -79,7 +81,8 @@ class _GraphEncoding:
             constant = self.graph.constants.get(node.lanes[0])
             for step in range(each.width):
                 source = None if each.source is None else End(each.source, each.source_offset + step)
-                lane = found.setdefault((source, constant), _Carried(source, [], constant, node.bank))
+                number = node.lanes[each.source_offset + step]
+                lane = found.setdefault((source, constant), _Carried(number, source, [], constant, node.bank))
                 lane.targets.append(End(each.target, each.target_offset + step))
         return list(found.values())
 
@@ -92,7 +95,7 @@ class _GraphEncoding:
         formula, starts, source = self.formula, self.starts, lane.source
 
         def charge(price: int, *conditions: str) -> None:
-            formula.charge(all_of(conditions), gap.weight * price, gap)
+            formula.charge(all_of(conditions), gap.weight * price, gap, lane.number)
 
         to_slot, to_register = [], []
         for index, target in enumerate(lane.targets):

@@ -3,7 +3,7 @@
 A node has a Boolean for each register that it may start at, and a bit-vector for its stack slot.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -113,6 +113,25 @@ class Starts:
             for start, chosen in starts.items()
             if any(at == unit and lane >= 0 for at, lane in zip(node.location(start), node.lanes))
         )
+
+    def add_counting_lemmas(self, used: dict[Unit, str]) -> None:
+        """Nodes that all interfere take as many priced registers. z3 is slow to see that by itself."""
+        nodes, interference = self.graph.nodes, self.graph.interference
+        for point in self.graph.points:
+            clique: list[int] = []
+            for node in point:
+                confined = nodes[node].lanes[0] >= 0 and used.keys() >= set(nodes[node].starts)
+                if confined and all(0 in interference[node].get(other, ()) for other in clique):
+                    clique.append(node)
+            for bank in {nodes[node].bank for node in clique}:
+                terms = Counter(negated(used[unit]) for unit in bank.units if unit in used)
+                most = len(terms)
+                terms.update(
+                    self.formula.name(any_of(self.at[node].values()))
+                    for node in clique
+                    if nodes[node].bank == bank
+                )
+                self.formula.require_sum(terms, most)
 
     def alike(self, units: Iterable[Unit]) -> list[list[Unit]]:
         """Those of `units` that have a cost, in groups whose members can be exchanged in any colouring."""

@@ -120,8 +120,8 @@ class Gap:
         if place.on_edge:
             self.formula.charge(active[0], self.formula.scale * prices.jump_cost(*place[:2]), place)
 
-    def charge(self, condition: str, scaled_price: int) -> None:
-        self.formula.charge(condition, self.weight * scaled_price, self.place)
+    def charge(self, condition: str, scaled_price: int, payer: Lane | None = None) -> None:
+        self.formula.charge(condition, self.weight * scaled_price, self.place, payer)
 
     def forms(self, state: State) -> Iterator[Form]:
         prices, storage = self.formula.prices, self.storage
@@ -187,7 +187,8 @@ class Gap:
     def move_family(self, family: list[Item]) -> list[str]:
         """The parallel step, for items that may share units. Return whether it fills each unit."""
         formula, before, after = self.formula, self.before, self.after
-        bank = self.function.value_of[family[0].lane].bank
+        payer = family[0].lane
+        bank = self.function.value_of[payer].bank
         filled = {
             unit: formula.name(
                 any_of(
@@ -207,14 +208,14 @@ class Gap:
         fetches += [] if reload is None else [reload]
         least = min([copy, *fetches])
         for unit, condition in filled.items():
-            self.charge(condition, least if unit < STACK else spill or 0)
+            self.charge(condition, least if unit < STACK else spill or 0, payer)
             self.storage.touch((unit,), condition, writes=True)
         if fetches:
             # The fetch is one of the moves into a register that are paid for above, unless there is none.
             fetched = formula.name(any_of(map(self.fetch, family)))
             stays = any_of(condition for unit, condition in filled.items() if unit < STACK)
-            self.charge(fetched, min(fetches) - least)
-            self.charge(all_of((fetched, negated(stays))), least)
+            self.charge(fetched, min(fetches) - least, payer)
+            self.charge(all_of((fetched, negated(stays))), least, payer)
         else:
             formula.require(negated(any_of(map(self.fetch, family))))
         return list(filled.values())

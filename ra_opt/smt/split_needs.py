@@ -79,6 +79,17 @@ class Needs:
                     pairs.append(earlier)
         return True
 
+    def always_defined(self, lane: Lane) -> bool:
+        lanes = [lane]
+        for each in lanes:
+            if each == UNDEFINED:
+                return False
+            rank, index = self.position.get(each, (-1, 0))
+            for source, way in self.function.predecessors[self.order[rank]] if index < 0 else ():
+                if (argument := self.binding(self.function.blocks[source].edges[way])[each]) not in lanes:
+                    lanes.append(argument)
+        return True
+
     def families(self, items: Iterable[Item]) -> list[list[Item]]:
         """`items` in groups, such that no unit can hold items of two groups."""
         found: list[list[Item]] = []

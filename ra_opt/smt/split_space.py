@@ -10,7 +10,7 @@ accepts, and both can be tightened:
 Registers that cost something and that nothing tells apart are used in order, which loses only renamings.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
@@ -33,6 +33,7 @@ class SplitEncoding:
         self.formula = PricedFormula(prices, deadline)
         self.needs = Needs(self.function)
         self.storage = Storage(self.formula, self.needs, slots)
+        self.used = {unit: self.formula.variable() for unit in sorted(prices.unit_costs)}
         self.gaps: dict[Place, Gap] = {}
         self.operands: dict[tuple[int, int], list[Choice]] = {}
         self.entries: list[State] = [
@@ -54,6 +55,8 @@ class SplitEncoding:
             self.operands[number, index] = choices
             self.add_operand_rules(instruction, choices)
             state = self.add_effect(instruction, choices, state, self.needs.before[number][index + 1])
+            if instruction.clobbers:
+                self.add_counting_lemma(state)
         for index in range(len(block.edges)):
             self.add_edge(number, index, state)
 
@@ -149,9 +152,24 @@ class SplitEncoding:
                 for unit, held in holders.items():
                     self.formula.require(implies(held, state[Item(argument, bits)].get(unit, "false")))
 
+    def add_counting_lemma(self, state: State) -> None:
+        """No more families are in priced registers than are paid for. z3 is slow to see that by itself."""
+        for bank in self.function.machine.banks:
+            priced = [unit for unit in bank.units if unit in self.used]
+            terms = Counter(negated(self.used[unit]) for unit in priced)
+            for family in self.needs.families(state):
+                # Where a lane is undefined, any register holds it without having been written.
+                held = (
+                    state[item].get(unit, "false")
+                    for item in family
+                    if self.needs.always_defined(item.lane)
+                    for unit in priced
+                )
+                terms[self.formula.name(any_of(held))] += 1
+            self.formula.require_sum(terms, len(priced))
+
     def add_register_costs(self) -> None:
-        formula, costs = self.formula, self.prices.unit_costs
-        used = {unit: formula.variable() for unit in sorted(costs)}
+        formula, costs, used = self.formula, self.prices.unit_costs, self.used
         for unit, paid in used.items():
             formula.require(implies(any_of(self.storage.writes[unit]), paid))
             formula.charge(paid, formula.scale * costs[unit])
