@@ -49,7 +49,7 @@ def _scan(prices: Prices, trace: Trace | None = None) -> Allocation:
 
 ALLOCATORS = {
     "irc": _by_colouring(irc.colour),
-    **{f"irc-{choice}": _by_colouring(partial(irc.colour_classically, choice)) for choice in SpillChoice},
+    **{f"irc-{choice}": _by_colouring(partial(irc.colour_plainly, choice)) for choice in SpillChoice},
     "irc-shared": Heuristic(Space.SPLIT, shared_reloads.allocate),
     "linear-scan": Heuristic(Space.SPLIT, _scan, traces=False),
 }

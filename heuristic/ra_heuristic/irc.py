@@ -1,15 +1,18 @@
 """Iterated register coalescing, after George and Appel.
 
 A *round* empties the graph onto a stack (`worklists`) and then selects a start for each web as it comes off.
-A web that finds none is an actual spill: its homes leave the registers, and its operands stay behind as the
-spill's temporaries. So there is no code to rewrite. The next round starts afresh, without the spilled homes.
+A web that finds none falls apart into its values, as with Park and Moon, and those that still find none are
+spilled: their homes leave the registers, and their operands stay behind as the spill's temporaries. So there is
+no code to rewrite. The next round starts afresh, without the spilled homes.
 
 Each round ends in a whole colouring, as the temporaries are given registers by force (`repair`). A production
-compiler goes on until a round spills nothing. Our own allocator stops early, and polishes its best round.
+compiler goes on until a round spills nothing. Our own allocator polishes the first round instead.
 """
 
 from collections.abc import Collection, Iterator
-from itertools import chain, count, islice
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
 
 from ra_heuristic.placement import Placement
 from ra_heuristic.polish import polish
@@ -18,6 +21,7 @@ from ra_heuristic.repair import break_up, fold_operands
 from ra_heuristic.slots import assign_slots
 from ra_heuristic.spill_choice import SpillChoice, SpillRanks
 from ra_heuristic.tracer import Tracer
+from ra_heuristic.values import Values
 from ra_heuristic.worklists import Worklists
 from ra_ir.errors import GaveUp
 from ra_ir.graph import Graph
@@ -25,73 +29,73 @@ from ra_ir.graph_steps import Action, Trace
 from ra_ir.machine import STACK, Unit
 
 ROUND_LIMIT = 50
-_ROUNDS_BEFORE_POLISH = 2
 
 
 def colour(graph: Graph, trace: Trace | None = None) -> list[Unit]:
-    """The best colouring that we can find quickly. Raises `GaveUp` if there is none to be found."""
+    """The best colouring that we can find quickly. Raises `GaveUp` if we find none."""
     problem = Problem(graph)
-    best = min(
-        islice(rounds(problem, SpillChoice.FREQUENCY, trace), _ROUNDS_BEFORE_POLISH),
-        key=lambda each: each.cost,
-    )
-    polish(best)
-    return assign_slots(graph, best.start)
+    rounds = Rounds(problem, SpillChoice.FREQUENCY, trace)
+    # Hardly any merger of ranges passes the conservative tests, so with ranges those are the second resort.
+    for optimistic in (False,) if problem.all_narrow else (True, False):
+        with suppress(GaveUp):
+            placement = rounds.run_one(problem.never_in_registers(), optimistic)
+            polish(placement)
+            return assign_slots(graph, placement.start)
+    # The polish trades slots for cost, so a plain colouring may yet fit a small stack.
+    return assign_slots(graph, rounds.run_all().start)
 
 
-def colour_classically(choice: SpillChoice, graph: Graph, trace: Trace | None = None) -> list[Unit]:
+def colour_plainly(choice: SpillChoice, graph: Graph, trace: Trace | None = None) -> list[Unit]:
     """The colouring that a production compiler's IRC finds."""
-    return assign_slots(graph, last_round(Problem(graph), choice, trace).start)
+    return assign_slots(graph, Rounds(Problem(graph), choice, trace).run_all().start)
 
 
-def last_round(
-    problem: Problem,
-    choice: SpillChoice,
-    trace: Trace | None,
-    spilled: Collection[int] = (),
-    temporaries: Collection[int] = (),
-) -> Placement:
-    """The first round that spills nothing new. Raises `GaveUp` if that is past the limit."""
-    for number, placement in enumerate(rounds(problem, choice, trace, spilled, temporaries), 1):
-        if number > ROUND_LIMIT:
-            raise GaveUp(f"it was still spilling after {ROUND_LIMIT} rounds")
-        last = placement
-    return last
+@dataclass
+class Rounds:
+    problem: Problem
+    choice: SpillChoice
+    trace: Trace | None = None
+    temporaries: Collection[int] = ()
+    """Homes that an earlier spill brought in, and that are spilled last."""
+    done: int = 0
 
+    def run_all(self, spilled: Collection[int] = ()) -> Placement:
+        """The first round that spills nothing new. The homes in `spilled` start out so."""
+        away = self.problem.never_in_registers().union(spilled)
+        while self.done < ROUND_LIMIT:
+            placement = self.run_one(away)
+            if placement.spilled() == away:
+                return placement
+            away = placement.spilled()
+        raise GaveUp(f"it was still spilling after {ROUND_LIMIT} rounds")
 
-def rounds(
-    problem: Problem,
-    choice: SpillChoice,
-    trace: Trace | None,
-    spilled: Collection[int] = (),
-    temporaries: Collection[int] = (),
-) -> Iterator[Placement]:
-    """The outcome of each round. The homes in `spilled` start out so, and `temporaries` are spilled last."""
-    spilled = problem.never_in_registers().union(spilled)
-    for number in count(1):
-        placement = Placement(problem)
+    def run_one(self, spilled: set[int], optimistic: bool = False) -> Placement:
+        """An `optimistic` round first coalesces all that it can, and colours the widest webs first."""
+        self.done += 1
+        placement, values = Placement(self.problem), Values(self.problem, spilled)
         for node in spilled:
-            placement.put(node, problem.refuge[node] or STACK)
-        lists = Worklists(problem, spilled, SpillRanks(problem, choice, spilled, temporaries))
-        tracer = trace and Tracer(trace, number, lists, placement)
-        for step in chain(lists.run(), _select(lists, placement)):
+            placement.put(node, self.problem.refuge[node] or STACK)
+        if optimistic:
+            values.coalesce_all()
+        ranks = SpillRanks(self.problem, self.choice, spilled, self.temporaries, widest_last=optimistic)
+        lists = Worklists(values, spilled, ranks)
+        tracer = self.trace and Tracer(self.trace, self.done, lists, placement)
+        for action, roots in chain(lists.run(), _select(lists, placement)):
             if tracer:
-                tracer.report(*step)
-        yield placement
-        if placement.spilled() == spilled:
-            return
-        spilled = placement.spilled()
+                tracer.report(action, roots)
+        return placement
 
 
 def _select(lists: Worklists, placement: Placement) -> Iterator[tuple[Action, tuple[int, ...]]]:
-    failed = []
+    values, parts = lists.webs, []
     for root, start in lists.pinned.items():
-        placement.place(lists.webs.members(root), start)
+        placement.place(values.members(root), start)
     for root in reversed(lists.stack):
-        if placement.fit(lists.webs.members(root)):
+        if placement.fit(values.members(root)):
             yield Action.SELECT, (root,)
         else:
-            failed.append(lists.webs.members(root))
+            parts += values.parts(values.members(root))
             yield Action.ACTUAL_SPILL, (root,)
-    break_up(placement, failed)
+    parts.sort(key=placement.problem.spill_cost, reverse=True)
+    break_up(placement, [part for part in parts if not placement.fit(part)])
     fold_operands(placement, sorted(placement.spilled()))

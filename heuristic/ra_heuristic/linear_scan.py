@@ -64,14 +64,8 @@ class _Scan:
         return placement
 
     def variables(self, spilled: set[int]) -> list[Web]:
-        problem = self.problem
-        webs = Values(problem, spilled)
-        for affinity in sorted(self.graph.affinities, key=lambda each: -each.copy):
-            source, target = affinity.source, affinity.target
-            if source is not None and not any(
-                end in spilled or problem.fixed[end] for end in (source, target)
-            ):
-                webs.unite(source, target, affinity.difference)
+        webs = Values(self.problem, spilled)
+        webs.coalesce_all()
         return [webs.members(root) for node, root in enumerate(webs.root) if root == node not in spilled]
 
     def can_spill(self, web: Web) -> bool:

@@ -11,7 +11,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ra_heuristic import irc
+from ra_heuristic.irc import Rounds
+from ra_heuristic.placement import Placement
 from ra_heuristic.problem import Problem
 from ra_heuristic.slots import assign_slots
 from ra_heuristic.spill_choice import SpillChoice
@@ -34,26 +35,30 @@ class _Reload(NamedTuple):
 
 
 def allocate(prices: Prices, trace: Trace | None = None) -> Allocation:
-    function, graph = prices.function, build_graph(prices)
-    starts = irc.last_round(Problem(graph), SpillChoice.LOOPS, trace).start
-    spilled = {lane for lane, home in _homes(graph).items() if starts[home] == STACK}
+    function = prices.function
+    rounds = Rounds(Problem(build_graph(prices)), SpillChoice.LOOPS, trace)
+    placement = rounds.run_all()
+    spilled = _stacked_lanes(function, placement)
     reloads = list(_shareable_reloads(function, spilled))
-    while reloads:
+    settled = not reloads
+    while not settled:
         rewritten, temporaries = _rewrite(function, reloads)
-        shared = build_graph(replace(prices, function=rewritten))
-        problem, home_of = Problem(shared), _homes(shared)
+        problem = Problem(build_graph(replace(prices, function=rewritten)))
+        home_of = _homes(problem.graph)
         homes = [home_of[value.lanes.start] for value in temporaries]
-        stacked = {node for lane in spilled & home_of.keys() for node in problem.atom(home_of[lane])}
-        placement = irc.last_round(problem, SpillChoice.LOOPS, trace, spilled=stacked, temporaries=set(homes))
-        if all(map(placement.in_register, homes)):
-            return _erase_markers(realise(shared, assign_slots(shared, placement.start)), reloads)
-        reloads = [reload for reload, home in zip(reloads, homes) if placement.in_register(home)]
-        spilled |= {
-            lane
-            for lane, home in home_of.items()
-            if placement.start[home] == STACK and lane < len(function.value_of)
-        }
-    return realise(graph, assign_slots(graph, starts))
+        rounds = replace(rounds, problem=problem, temporaries=set(homes))
+        placement = rounds.run_all({node for lane in spilled for node in problem.atom(home_of[lane])})
+        spilled = _stacked_lanes(function, placement)
+        kept = [reload for reload, home in zip(reloads, homes) if placement.in_register(home)]
+        reloads, settled = kept, kept == reloads
+    graph = placement.graph
+    return _erase_markers(realise(graph, assign_slots(graph, placement.start)), reloads)
+
+
+def _stacked_lanes(function: Function, placement: Placement) -> set[Lane]:
+    """The lanes of the original function whose homes are on the stack."""
+    homes = _homes(placement.graph).items()
+    return {lane for lane, home in homes if placement.start[home] == STACK and lane < len(function.value_of)}
 
 
 def _homes(graph: Graph) -> dict[Lane, int]:

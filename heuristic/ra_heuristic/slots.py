@@ -16,7 +16,9 @@ def assign_slots(graph: Graph, starts: Sequence[Unit]) -> list[Unit]:
         needed = max((slot + graph.nodes[node].width for node, slot in slots.items()), default=0)
         if graph.stack_slots is None or needed <= graph.stack_slots:
             return [STACK + slots[node] if node in slots else start for node, start in enumerate(starts)]
-    raise GaveUp(f"its spills take {needed} stack slots, but there are {graph.stack_slots} (--stack-slots gives more)")
+    raise GaveUp(
+        f"its spills take {needed} stack slots, but there are {graph.stack_slots} (--stack-slots gives more)"
+    )
 
 
 def _slot_webs(graph: Graph, starts: Sequence[Unit], coalesce: bool) -> Webs:

@@ -22,42 +22,60 @@ class SpillChoice(StrEnum):
     """The least cost for each neighbour, by the machine's prices and the blocks' frequencies."""
 
 
+Rank = tuple[float, float]
+"""A tier, and a score within it. The web with the least rank is spilled first."""
+
+_TEMPORARY_TIER = float_info.max
+_DEEPEST = 100
+"""Loops nested deeper than this count alike, so that weights fit a float."""
+
+
 class SpillRanks:
-    """Ranks the webs of one round. Last come the temporaries of earlier spills, and what cannot be spilled."""
+    """Ranks the webs of one round. Last come the `temporaries` of earlier spills, and what cannot be spilled."""
 
     def __init__(
-        self, problem: Problem, choice: SpillChoice, spilled: Collection[int], temporaries: Collection[int]
+        self,
+        problem: Problem,
+        choice: SpillChoice,
+        spilled: Collection[int],
+        temporaries: Collection[int],
+        widest_last: bool,
     ) -> None:
-        self.problem, self.choice, self.spilled, self.temporaries = problem, choice, spilled, temporaries
+        self.problem, self.choice, self.spilled = problem, choice, spilled
+        self.temporaries, self.widest_last = temporaries, widest_last
         self.depth: Counter[int] = Counter()
         if choice is SpillChoice.LOOPS and problem.graph.prices:
             for body in Flow(problem.graph.prices.function).loops().values():
                 self.depth.update(body)
-        self.costs: dict[tuple[int, int], float] = {}
+        self.known: dict[tuple[int, int], tuple[float, float]] = {}
+        """By root and size, which only grows, a web's tier and cost."""
 
-    def __call__(self, web: Web, squeeze: int) -> float:
+    def __call__(self, web: Web, squeeze: int) -> Rank:
         key = next(iter(web)), len(web)
-        if key not in self.costs:
-            self.costs[key] = self.cost(web)
-        return self.costs[key] / squeeze
+        if key not in self.known:
+            homes = [node for node in web if self.problem.refuge[node] is not None]
+            self.known[key] = self.tier(web, homes), self.cost(web, homes)
+        tier, cost = self.known[key]
+        return tier, cost / squeeze
 
-    def cost(self, web: Web) -> float:
-        problem = self.problem
-        homes = [node for node in web if problem.refuge[node] is not None]
+    def tier(self, web: Web, homes: list[int]) -> float:
         if not homes:
             return inf
         if any(node in self.temporaries for node in homes):
-            return float_info.max
+            return _TEMPORARY_TIER
+        return len(self.problem.footprint(web)) if self.widest_last else 0
+
+    def cost(self, web: Web, homes: list[int]) -> float:
+        problem = self.problem
         if self.choice is SpillChoice.FREQUENCY:
             return problem.spill_cost(web, self.spilled)
         if self.choice is SpillChoice.ANY:
             return 0
-        gaps = [
+        accesses = (
             affinity.gap
             for home in homes
             for affinity, other, _ in problem.partners(home)
             if other not in web or not problem.is_home[other]
-        ]
-        depths = (0 if gap is None else self.depth[problem.graph.gaps[gap].block] for gap in gaps)
-        # Nests too deep for a float all count alike.
-        return max(1.0, sum(10.0 ** min(depth, 100) for depth in depths))
+        )
+        depths = (0 if gap is None else self.depth[problem.graph.gaps[gap].block] for gap in accesses)
+        return max(1.0, sum(10.0 ** min(depth, _DEEPEST) for depth in depths))

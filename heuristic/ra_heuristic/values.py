@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ra_heuristic.masks import Mask
 from ra_heuristic.problem import Problem
-from ra_heuristic.webs import Webs
+from ra_heuristic.webs import Web, Webs
 from ra_ir.graph import Role
 
 _FEW_STARTS = 4
@@ -20,38 +20,49 @@ class Values(Webs):
     def __init__(self, problem: Problem, spilled: Collection[int]) -> None:
         super().__init__(problem.graph, problem.rulers)
         self.problem = problem
+        self._apart = [fixed or node in spilled for node, fixed in enumerate(problem.fixed)]
         self._starts: dict[int, Mask] = {}
         for tie in problem.graph.ties:
             self.join(*tie)
         for role in (Role.DEF, Role.USE):
             for number, node in enumerate(problem.graph.nodes):
-                if node.role is role and not (
-                    problem.is_home[number] or problem.fixed[number] or number in spilled
-                ):
-                    self._absorb(
-                        number,
-                        [(home, by) for _, home, by in problem.partners(number) if home not in spilled],
-                    )
+                if node.role is role and not problem.is_home[number]:
+                    self._absorb(number)
+        self._value = list(self.root)
 
-    def unite(self, first: int, second: int, difference: int) -> None:
-        """Merge the webs of two nodes, unless they interfere, are fixed, or leave the second few starts."""
-        root, other, difference = self.between(first, second, difference)
-        if root != other and not (self.problem.fixed[root] or self.problem.fixed[other]):
-            common = self._starts_of(root) & self.problem.rulers[root].shift(
-                self._starts_of(other), -difference
-            )
-            enough = max(1, min(_FEW_STARTS, self._starts_of(self.root[second]).bit_count()))
-            if common.bit_count() >= enough and not self.clash(root, other, difference):
-                self.merge(root, other, difference)
-                self._starts[root] = common
+    def coalesce_all(self) -> None:
+        """Merge along every affinity that allows it, the dearest first, whatever that does to colourability."""
+        for affinity in sorted(self.graph.affinities, key=self.problem.copy_cost, reverse=True):
+            if affinity.source is not None:
+                self._unite(affinity.source, affinity.target, affinity.difference)
 
-    def _absorb(self, operand: int, homes: list[tuple[int, int]]) -> None:
+    def parts(self, web: Web) -> list[Web]:
+        """The values that have since been merged into `web`."""
+        found: dict[int, Web] = {}
+        for node, offset in web.items():
+            root = self._value[node]
+            found.setdefault(root, {root: 0})[node] = offset - web[root]
+        return list(found.values())
+
+    def _absorb(self, operand: int) -> None:
+        homes = [(home, by) for _, home, by in self.problem.partners(operand) if not self._apart[home]]
         if self.graph.nodes[operand].role is Role.USE:
             places = {(self.root[home], self.offset[home] - by) for home, by in homes}
             if len(places) > 1 or len(self.problem.atom(operand)) > 1:
                 return
         for home, difference in homes:
-            self.unite(operand, home, difference)
+            self._unite(operand, home, difference)
+
+    def _unite(self, first: int, second: int, difference: int) -> None:
+        """Merge the webs of two nodes, unless they interfere or the second would be left with few starts."""
+        root, other, difference = self.between(first, second, difference)
+        if root == other or self._apart[first] or self._apart[second]:
+            return
+        common = self._starts_of(root) & self.problem.rulers[root].shift(self._starts_of(other), -difference)
+        enough = min(_FEW_STARTS, self._starts_of(self.root[second]).bit_count())
+        if common and common.bit_count() >= enough and not self.clash(root, other, difference):
+            self.merge(root, other, difference)
+            self._starts[root] = common
 
     def _starts_of(self, root: int) -> Mask:
         if root not in self._starts:

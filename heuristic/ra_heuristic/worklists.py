@@ -7,26 +7,23 @@ that may still be coalesced. One that fails the conservative tests is parked unt
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from ra_heuristic.conflicts import Conflicts
-from ra_heuristic.problem import Problem
+from ra_heuristic.spill_choice import Rank, SpillRanks
 from ra_heuristic.values import Values
-from ra_heuristic.webs import Web
 from ra_ir.graph_steps import Action
 from ra_ir.machine import Unit
 
 _PATIENCE = 16
 """A web's parked moves are tried again when one in so many of its neighbours has eased."""
+_UNRANKED: Rank = (-1, 0)
 
 
 class Worklists:
-    def __init__(
-        self, problem: Problem, spilled: Collection[int], spill_rank: Callable[[Web, int], float]
-    ) -> None:
-        """`spill_rank` takes a web and its squeeze. The web with the least is the first to be spilled."""
-        self.problem, self.spill_rank = problem, spill_rank
-        self.webs = Values(problem, spilled)
+    def __init__(self, values: Values, spilled: Collection[int], spill_rank: SpillRanks) -> None:
+        problem = values.problem
+        self.problem, self.webs, self.spill_rank = problem, values, spill_rank
         self.conflicts = Conflicts(problem, self.webs, spilled)
         self.stack: list[int] = []
         self.pinned: dict[int, Unit] = {
@@ -39,7 +36,7 @@ class Worklists:
         self.parked: dict[int, set[int]] = defaultdict(set)
         self.eased: Counter[int] = Counter()
         self.waits_for: dict[int, Action] = {}
-        self.lists: dict[Action, list[tuple[float, int]]] = defaultdict(list)
+        self.lists: dict[Action, list[tuple[Rank, int]]] = defaultdict(list)
         # Where every unit has a price, Matula's smallest-last order keeps their number down.
         priced = problem.graph.unit_costs
         self.smallest_last = all(start in priced for node in problem.graph.nodes for start in node.starts[:1])
@@ -80,15 +77,15 @@ class Worklists:
             return Action.SPILL
         return Action.FREEZE if self.moves[root] else Action.SIMPLIFY
 
-    def rank(self, root: int, action: Action) -> float:
+    def rank(self, root: int, action: Action) -> Rank:
         """The web with the least rank leaves its list first, and so is coloured last."""
         if action is Action.SPILL:
             return self.spill_rank(self.webs.members(root), max(1, self.conflicts.squeeze[root]))
         if self.smallest_last:
-            return self.conflicts.squeeze[root]
+            return 0, self.conflicts.squeeze[root]
         if action is Action.FREEZE:
-            return sum(self.problem.graph.affinities[move].copy for move in self.moves[root])
-        return -self.conflicts.starts[root].bit_count()
+            return 0, sum(self.problem.graph.affinities[move].copy for move in self.moves[root])
+        return 0, -self.conflicts.starts[root].bit_count()
 
     def refile(self, roots: Iterable[int]) -> None:
         for root in roots:
@@ -97,7 +94,7 @@ class Worklists:
                 if new is not old or (self.smallest_last and new is not Action.SPILL):
                     self.waits_for[root] = new
                     # A spill's rank takes time to find, so that is left until a spill is needed.
-                    rank = float("-inf") if new is Action.SPILL else self.rank(root, new)
+                    rank = _UNRANKED if new is Action.SPILL else self.rank(root, new)
                     heapq.heappush(self.lists[new], (rank, root))
                     if old is Action.SPILL:
                         self.wake((root, *self.conflicts.edges[root]))
