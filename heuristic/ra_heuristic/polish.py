@@ -1,18 +1,16 @@
 """A clean-up of a finished colouring, by local changes that are kept only if they lower its cost.
 
 Colouring decides each web once, from estimates. Afterwards the costs are known, so three kinds of change are
-tried: recolour one end of a copy to match the other, as Hack and Goos do; give a spilled home a register; and
-empty a register that has a price. What is in the way moves to a free register, or is spilled. The work is
-limited to a multiple of the graph's size.
+tried: recolour one end of a move to match the other, as Hack and Goos do; give a spilled home a register; and
+empty a register that has a price. The work is limited to a multiple of the graph's size.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from ra_heuristic.masks import Mask
 from ra_heuristic.placement import UNPLACED, Placement
-from ra_heuristic.repair import fold, fold_operands, obeys_forms
-from ra_heuristic.webs import Web, clashes
+from ra_heuristic.rearrange import Change, Rearranger
+from ra_heuristic.webs import Web
 from ra_ir.graph import Affinity
 from ra_ir.machine import STACK, Unit
 
@@ -22,230 +20,107 @@ _STARTS_TRIED = 2
 
 
 def polish(placement: Placement) -> None:
-    _Polisher(placement).run()
+    graph = placement.graph
+    size = sum(map(len, graph.interference)) + 20 * len(graph.nodes)
+    limit = placement.work + _LEAST_WORK + _WORK_PER_EDGE * size
+    rearranger = Rearranger(placement)
+    # Changes that displace only one web after another are cheaper to try, so they are exhausted first.
+    for depth in (0, 1):
+        before = None
+        while placement.cost not in (before, 0):
+            before = placement.cost
+            for change in _Agenda(rearranger, depth).changes():
+                if placement.work > limit:
+                    return
+                rearranger.attempt(change)
 
 
-class _Polisher:
-    def __init__(self, placement: Placement) -> None:
-        self.placement, self.problem, self.graph = placement, placement.problem, placement.graph
-        size = sum(map(len, self.graph.interference)) + 20 * len(self.graph.nodes)
-        self.limit = placement.work + _LEAST_WORK + _WORK_PER_EDGE * size
-        self.target = placement.cost
-        """What the change in hand has to beat."""
+class _Agenda:
+    """One pass over all that costs something. Each change is drawn up just before it is tried."""
+
+    def __init__(self, rearranger: Rearranger, depth: int) -> None:
+        self.rearranger, self.depth = rearranger, depth
+        self.placement, self.problem = rearranger.placement, rearranger.problem
         self.tried: set[tuple[frozenset[int], Unit]] = set()
 
-    def run(self) -> None:
-        placement, before = self.placement, None
-        while placement.cost != before:
-            before = placement.cost
-            self.tried.clear()
-            for change in self.changes():
-                if placement.work > self.limit:
-                    return
-                placement.journal.clear()
-                self.target = placement.cost
-                if not (change() and self.is_gain()):
-                    placement.undo(0)
-
-    def is_gain(self) -> bool:
-        moved = [node for node, _ in self.placement.journal]
-        fold_operands(self.placement, moved)
-        return self.placement.cost < self.target and obeys_forms(self.placement, moved)
-
-    def changes(self) -> Iterator[Callable[[], bool]]:
-        """The changes worth a try, those that could save most first. Each says whether it placed everything."""
-        placement, problem, graph = self.placement, self.problem, self.graph
-        homes = [node for node in placement.spilled() if problem.is_home[node] and problem.allowed[node]]
-        agenda: list[tuple[int, int, Callable[[int], Iterator[Callable[[], bool]]]]] = [
-            *((problem.eviction_cost(problem.atoms.root[node]), node, self.rescues) for node in homes),
-            *((cost, number, self.alignments) for number, cost in enumerate(placement.charged) if cost),
-            *(
-                (cost, unit, self.vacations)
-                for unit, cost in graph.unit_costs.items()
-                if placement.users[unit]
-            ),
+    def changes(self) -> Iterator[Change]:
+        """Those that could save most come first."""
+        placement, problem = self.placement, self.problem
+        homes = sorted(
+            node for node in placement.spilled() if problem.is_home[node] and problem.allowed[node]
+        )
+        agenda: list[tuple[int, int, Callable[[int], Iterator[Change]]]] = [
+            *((problem.eviction_cost(problem.atoms.root[node]), node, self.rescue) for node in homes),
+            *((cost, number, self.align) for number, cost in enumerate(placement.charged) if cost),
+            *((cost, unit, self.vacate) for unit, cost in problem.graph.unit_costs.items()),
         ]
-        for _, subject, changes in sorted(agenda, key=lambda each: (-each[0], -each[1])):
+        placement.work += len(placement.start)
+        for _, subject, changes in sorted(agenda, key=lambda each: each[:2], reverse=True):
             yield from changes(subject)
 
-    def vacations(self, unit: Unit) -> Iterator[Callable[[], bool]]:
+    def vacate(self, unit: Unit) -> Iterator[Change]:
         users = self.placement.users[unit]
         if users and not any(self.problem.fixed[node] for node in users):
-            yield lambda: self.displace(sorted(users), lambda: None, ~self.placement.unpaid & ~(1 << unit))
+            yield partial(self.rearranger.vacate, unit)
 
-    def alignments(self, number: int) -> Iterator[Callable[[], bool]]:
-        placement, affinity = self.placement, self.graph.affinities[number]
-        source, target = affinity.source, affinity.target
+    def align(self, number: int) -> Iterator[Change]:
+        """Move one end of an affinity to where the other is: with its whole web, or with just its operands."""
+        placement, problem, rearranger = self.placement, self.problem, self.rearranger
+        affinity = problem.graph.affinities[number]
+        source, target, difference = affinity.source, affinity.target, affinity.difference
         if source is None:
-            yield partial(self.spill, self.problem.atom(target))
+            yield partial(rearranger.spill, problem.atom(target))
             return
-        for across in (True, False):
-            for node, other, by in (
-                (target, source, affinity.difference),
-                (source, target, -affinity.difference),
-            ):
+
+        def is_kept_operand(affinity: Affinity, node: int, other: int) -> bool:
+            lone = not problem.is_home[other] and len(problem.atom(other)) == 1
+            return lone and rearranger.is_kept(affinity, node, other)
+
+        for follow in (rearranger.is_kept, is_kept_operand):
+            for node, other, by in ((target, source, difference), (source, target, -difference)):
                 if not (placement.charged[number] and placement.in_register(node)):
                     continue
                 if placement.in_register(other):
-                    start = self.problem.rulers[node].add(placement.start[other], by)
-                    web = self.gather(node, partial(self.keeps, across), start)
-                    if web and other not in web and self.is_new(web, start):
-                        yield partial(self.move, web, start)
-                elif self.problem.refuge[node] is not None:
-                    web = self.gather(node, partial(self.keeps, across))
+                    start = problem.rulers[node].add(placement.start[other], by)
+                    web = rearranger.gather(node, follow, start)
+                    if other not in web and self.is_new(web, start):
+                        yield partial(rearranger.move, web, start, self.depth)
+                elif problem.refuge[node] is not None:
+                    web = rearranger.gather(node, follow)
                     if self.is_new(web, STACK):
-                        yield partial(self.spill, web)
+                        yield partial(rearranger.spill, web)
 
-    def rescues(self, home: int) -> Iterator[Callable[[], bool]]:
-        placement, problem = self.placement, self.problem
+    def rescue(self, home: int) -> Iterator[Change]:
+        """Give a register to a spilled home: with the homes that share its slot, with its operands, or alone."""
+        placement = self.placement
 
-        def follows(across: bool, _: Affinity, node: int, other: int) -> bool:
-            if not problem.is_home[other]:
-                return True
+        def is_operand(_: Affinity, node: int, other: int) -> bool:
+            return not self.problem.is_home[other]
+
+        def shares_slot(affinity: Affinity, node: int, other: int) -> bool:
             return (
-                across
-                and not placement.in_register(other)
-                and placement.start[other] == placement.start[node]
+                is_operand(affinity, node, other) or placement.start[other] == placement.start[node] == STACK
             )
 
-        for follow in (partial(follows, True), partial(follows, False), lambda *_: False):
-            if placement.in_register(home):
-                return
-            web = self.gather(home, follow)
-            if web and self.is_new(web, UNPLACED):
-                for start in self.cheap_starts(web):
+        for follow in (shares_slot, is_operand, lambda *_: False):
+            if not placement.in_register(home) and self.is_new(
+                web := self.rearranger.gather(home, follow), UNPLACED
+            ):
+                for start in self.promising_starts(web):
                     if not placement.in_register(home):
-                        yield partial(self.move, web, start)
+                        yield partial(self.rearranger.move, web, start, self.depth)
 
-    def cheap_starts(self, web: Web) -> list[Unit]:
-        """The starts at which `web` would seem to do least harm."""
-        placement, problem, length = self.placement, self.problem, len(self.placement.journal)
+    def promising_starts(self, web: Web) -> list[Unit]:
+        placement, length = self.placement, len(self.placement.journal)
         placement.lift(web)
         free = placement.free_starts(web)
         found = [placement.best_start(web, free)] if free else []
         if not free & ~placement.unpaid:
-            blockers = placement.blockers(web, problem.starts_of(web) & ~free)
-            found += sorted(blockers, key=lambda start: sum(map(problem.eviction_cost, blockers[start])))
+            found += self.rearranger.least_defended(web, self.problem.starts_of(web) & ~free)
         placement.undo(length)
         return found[:_STARTS_TRIED]
 
     def is_new(self, web: Web, start: Unit) -> bool:
-        key, known = (frozenset(web), start), len(self.tried)
-        self.tried.add(key)
-        return len(self.tried) > known
-
-    def keeps(self, across: bool, affinity: Affinity, node: int, other: int) -> bool:
-        """Whether an affinity needs no move now. Unless `across`, it must also lead to a lone operand."""
-        problem, start = self.problem, self.placement.start
-        if not across and (problem.is_home[other] or len(problem.atom(other)) > 1):
-            return False
-        assert affinity.source is not None
-        wanted = problem.rulers[node].add(start[affinity.source], affinity.difference)
-        return self.placement.in_register(other) and start[affinity.target] == wanted
-
-    def gather(
-        self, seed: int, follow: Callable[[Affinity, int, int], bool], start: Unit | None = None
-    ) -> Web:
-        """The web that grows from `seed` along the affinities to `follow`, as far as it can have one start."""
-        problem, ruler = self.problem, self.problem.rulers[seed]
-        web: Web = {}
-        starts = ruler.all if start is None else ruler.bit(start)
-        pending = [(seed, 0)]
-        while pending:
-            node, offset = pending.pop()
-            if node in web or problem.fixed[node]:
-                continue
-            offset -= problem.atoms.offset[node]
-            atom = {node: 0} | problem.atom(node)
-            atom = {each: offset + problem.atoms.offset[each] for each in atom}
-            common = starts & problem.starts_of(atom)
-            if common and not any(clashes(self.graph, ruler, web, *each) for each in atom.items()):
-                starts = common
-                web.update(atom)
-                for member, at in atom.items():
-                    self.placement.work += 50 + 10 * len(problem.affinities_of[member])
-                    for affinity, other, difference in problem.partners(member):
-                        if other not in web and follow(affinity, member, other):
-                            pending.append((other, at + difference))
-        return web
-
-    def spill(self, web: Web) -> bool:
-        self.placement.spill(web)
-        return True
-
-    def move(self, web: Web, start: Unit) -> bool:
-        placement = self.placement
-        placement.lift(web)
-        blockers = placement.blockers(web, 1 << start)[start]
-        return self.displace(sorted(blockers), partial(placement.place, web, start), -1)
-
-    def displace(self, nodes: Iterable[int], take_over: Callable[[], None], within: Mask) -> bool:
-        """Lift `nodes`, let something `take_over` their registers, and find them others `within` a mask."""
-        placement, problem = self.placement, self.problem
-        atoms = problem.atoms_in(list(nodes))
-        victims: list[Web] = []
-        seen: set[int] = set()
-        for atom in atoms:
-            if seen.isdisjoint(atom):
-                follow = lambda affinity, node, other: (
-                    other not in seen and self.keeps(True, affinity, node, other)
-                )
-                victims.append(self.gather(next(iter(atom)), follow))
-                seen.update(victims[-1])
-                if not victims[-1]:
-                    return False
-        for atom in atoms:
-            placement.lift(atom)
-        take_over()
-        # Lifted nodes cost nothing, so a change that is behind now will stay behind.
-        return all(placement.cost < self.target and self.resettle(web, within) for web in victims)
-
-    def resettle(self, web: Web, within: Mask) -> bool:
-        """Move a web, part of which has been lifted: whole if that can be, or else in the cheapest way."""
-        placement, length = self.placement, len(self.placement.journal)
-        lifted = self.problem.atoms_in([node for node in web if placement.start[node] == UNPLACED])
-        ways = [partial(self.refit, web, within), partial(self.scatter, lifted, within)]
-        if any(self.problem.refuge[next(iter(atom))] is not None for atom in lifted):
-            ways.append(partial(self.evacuate, web, lifted, within))
-        outcomes = []
-        for way in ways:
-            cost = placement.cost
-            if way():
-                if placement.cost <= cost:
-                    return True
-                outcomes.append(
-                    (
-                        placement.cost,
-                        [(node, placement.start[node]) for node, _ in placement.journal[length:]],
-                    )
-                )
-            placement.undo(length)
-        if not outcomes or min(outcomes)[0] >= self.target:
-            return False
-        for node, start in min(outcomes)[1]:
-            placement.put(node, start)
-        return True
-
-    def refit(self, web: Web, within: Mask) -> bool:
-        starts = self.placement.free_starts(web) & within
-        if starts:
-            self.placement.lift(web)
-            self.placement.place(web, self.placement.best_start(web, starts))
-        return bool(starts)
-
-    def scatter(self, atoms: list[Web], within: Mask) -> bool:
-        """Give each atom a register of its own choice, or failing that the stack."""
-        placement = self.placement
-        for atom in sorted(atoms, key=lambda atom: self.problem.is_home[next(iter(atom))]):
-            root = next(iter(atom))
-            if placement.start[root] == UNPLACED and not self.refit(atom, within):
-                placement.spill(atom)
-                if placement.start[root] == UNPLACED and not fold(placement, atom):
-                    return False
-        return True
-
-    def evacuate(self, web: Web, lifted: list[Web], within: Mask) -> bool:
-        self.placement.spill(web)
-        placed = self.scatter(lifted, within)
-        fold_operands(self.placement, web)
-        return placed
+        known = len(self.tried)
+        self.tried.add((frozenset(web), start))
+        return bool(web) and len(self.tried) > known
