@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test lint fuzz benchmark clean
 
 demo: .venv/installed
 	$(BIN)/ra-opt compare examples --time-limit 2
@@ -15,6 +15,9 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+fuzz: .venv/installed-test
+	cd tests && ../$(BIN)/python -m support.fuzz --seconds 600
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks corpus

@@ -85,7 +85,7 @@ class Worker:
             self._connection.send((task, arguments, gibibytes, os.getcwd()))
             answer: Answer = self._listen(on_progress)
         except (EOFError, OSError):
-            raise Fault(_describe_exit(self._stop())) from None
+            raise Fault(_describe_exit(self._stop(patience=1))) from None
         except Fault:
             self._stop()
             raise
@@ -135,13 +135,16 @@ class Worker:
         self._connection.recv()
         self._uncharged += time.monotonic() - started
 
-    def _stop(self) -> int | None:
+    def _stop(self, patience: float = 0) -> int | None:
+        """The exit status. A process that is ending by itself needs some `patience` to show its own."""
         with self._lock:
             process, self._process = self._process, None
             if process is None:
                 return None
             with process:
-                if process.poll() is None:
+                try:
+                    process.wait(patience)
+                except subprocess.TimeoutExpired:
                     os.killpg(process.pid, signal.SIGKILL)  # Its group may hold an llc too.
             return process.returncode
 
@@ -184,23 +187,19 @@ def serve(descriptor: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     gc.set_threshold(50_000)  # Models are millions of small objects, with few cycles among them.
     connection = Connection(descriptor)
-    parent = Parent(connection)
     with suppress(EOFError, ConnectionError):
         connection.send("ready")
         while True:
-            message = connection.recv_bytes()
-            with parent.uncharged():
-                request = pickle.loads(message)  # This imports the task's modules.
-            started = time.monotonic()
-            connection.send(_run(parent, *request))
+            request, started = connection.recv_bytes(), time.monotonic()
+            connection.send(_run(Parent(connection), request))
             if time.monotonic() - started > 1:
                 gc.collect()  # A large model that lingered would count against the next task's cap.
 
 
-def _run(
-    parent: Parent, task: Callable[..., object], arguments: tuple[object, ...], gibibytes: float, folder: str
-) -> tuple[str, object]:
+def _run(parent: Parent, request: bytes) -> tuple[str, object]:
     try:
+        with parent.uncharged():
+            task, arguments, gibibytes, folder = pickle.loads(request)  # This imports the task's modules.
         os.chdir(folder)
         _cap_memory(int(gibibytes * 2**30))
         return "returned", task(parent, *arguments)
@@ -210,7 +209,7 @@ def _run(
         pass  # The answer is made below, once the traceback has let go of the task's memory.
     except Exception as error:
         return "raised", Fault(f"crashed ({type(error).__name__}: {error})")
-    return "raised", Fault(f"ran out of memory, at the cap of {gibibytes:g} GiB")
+    return "raised", Fault("ran out of memory: see --memory-limit")
 
 
 def _cap_memory(size: int) -> None:

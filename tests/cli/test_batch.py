@@ -119,7 +119,8 @@ def test_sigkill_at_random_moments(cli, many):
     chance, finished = random.Random(0), {}
     for goal in 0, 3, 9, 15:
         with start(f"{many} --jobs 2") as process:
-            wait_until(lambda: len(stamps()) >= goal)  # noqa: B023
+            wait_until(lambda: len(stamps()) >= goal or process.poll())  # noqa: B023
+            assert not process.poll(), process.stderr.read()
             time.sleep(chance.uniform(0, 0.02 if goal else 0.5))
             process.kill()
         assert finished.items() <= stamps().items()
