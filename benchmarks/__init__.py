@@ -1,0 +1,1 @@
+"""Measurements of ra-opt. Each command stores records in a folder, and `tables` prints what is there."""

@@ -1,0 +1,103 @@
+"""The command line of the benchmarks."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from benchmarks import records
+from benchmarks.commands import batch_tables, measure_batch, measure_speed, speed_tables
+from benchmarks.corpus import measure_corpus, measure_csmith
+from benchmarks.corpus_tables import corpus_tables, correctness_tables
+from benchmarks.scaling import SHAPES, measure_scaling, scaling_tables
+from benchmarks.side_by_side import FAMILIES, measure_slothy, slothy_tables
+from benchmarks.toolchain import CORPUS, TARGETS
+from ra_ir.cost import Objective
+from ra_ir.errors import InputError, RaError
+from ra_ir.result import Space
+from ra_opt.options import BASELINES, Z3Check
+from ra_opt.pool import cores
+from ra_reports.render import Style, Table, render
+
+OWN_ALLOCATORS = ["optimal", "irc", "linear-scan"]
+
+
+def _tables(out: Path) -> Iterator[Table]:
+    kinds = "corpus", "extra", "csmith", "scaling", "speed", "batch", "slothy"
+    stored = {kind: records.load(out, kind) for kind in kinds}
+    hosts = sorted({record["host"] for each in stored.values() for record in each})
+    if not hosts:
+        raise InputError("nothing has been measured into this folder", str(out))
+    yield Table("Measured on", ["machine and versions"], [[host] for host in hosts])
+    yield from corpus_tables(stored["corpus"])
+    yield from correctness_tables("The corpus under qemu", stored["corpus"])
+    yield from correctness_tables("edge.c and neon.c under qemu", stored["extra"])
+    yield from correctness_tables("Fresh csmith programs under qemu", stored["csmith"])
+    yield from scaling_tables(stored["scaling"])
+    yield from speed_tables(stored["speed"])
+    yield from batch_tables(stored["batch"])
+    yield from slothy_tables(stored["slothy"])
+
+
+def _print_tables(arguments: argparse.Namespace) -> bool:
+    print(render(_tables(arguments.out), Style.MARKDOWN), end="")
+    return True
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m benchmarks", description="See benchmarks/README.md.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, run: Callable[[argparse.Namespace], bool], summary: str
+    ) -> argparse.ArgumentParser:
+        each = commands.add_parser(name, help=summary, description=summary)
+        each.set_defaults(run=run)
+        each.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="the folder of records")
+        return each
+
+    corpus = command("corpus", measure_corpus, "allocate the corpus, and run it")
+    csmith = command("csmith", measure_csmith, "allocate fresh csmith programs, and run them")
+    speed = command("speed", measure_speed, "time --help, and irc on the corpus")
+    batch = command("batch", measure_batch, "time a batch with one job and with two")
+    scaling = command("scaling", measure_scaling, "measure each phase at two sizes")
+    slothy = command("slothy", measure_slothy, "time ra-opt and SLOTHY on the same kernels")
+    command("tables", _print_tables, "print all that has been measured, as Markdown")
+
+    for each in corpus, csmith, speed, batch:
+        each.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS[:1])
+    for each in corpus, speed, batch:
+        each.add_argument("--programs", nargs="+", choices=(*CORPUS, "edge", "neon"), default=CORPUS)
+    for each, seconds in (corpus, 10), (csmith, 1), (batch, 1):
+        each.add_argument("--time-limit", type=float, default=seconds, metavar="SECONDS")
+    for each in corpus, csmith, speed:
+        each.add_argument("--z3", choices=list(map(str, Z3Check)), default="same")
+    for each, allocators in (corpus, [*OWN_ALLOCATORS, *BASELINES]), (csmith, OWN_ALLOCATORS):
+        each.add_argument("--allocators", nargs="+", default=allocators, metavar="NAME", help="or `all`")
+        each.add_argument("--space", choices=list(map(str, Space)), default="split")
+        each.add_argument("--objective", choices=list(map(str, Objective)), default="speed")
+        each.add_argument("--jobs", type=int, default=cores())
+        each.add_argument("--profile", action="store_true", help="compile with a profile of the same run")
+    csmith.add_argument("--count", type=int, default=20, help="how many programs for each target")
+    csmith.add_argument("--first-seed", type=int, default=1000)
+    scaling.add_argument("--size", type=int, default=2000, help="the smaller count of instructions")
+    scaling.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
+    scaling.add_argument("--repeats", type=int, default=1, help="the shortest time counts")
+    slothy.add_argument("--python", type=Path, default=Path(sys.executable), help="one that has SLOTHY")
+    slothy.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    slothy.add_argument("--sizes", nargs="+", type=int, default=[50, 100, 200])
+    slothy.add_argument("--time-limit", type=int, default=30, metavar="SECONDS")
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(words)
+    try:
+        return 0 if arguments.run(arguments) else 1
+    except RaError as fault:
+        print(f"benchmarks: {fault}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())
