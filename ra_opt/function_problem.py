@@ -1,7 +1,7 @@
 """The problem of allocating a function: which heuristic, solver and proof serves at each step."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from ra_heuristic.irc import colour
 from ra_ir.allocation import Allocation
 from ra_ir.checker import check
 from ra_ir.cost import Prices, cost
-from ra_ir.errors import GaveUp, IllegalAllocation, Unsupported
+from ra_ir.errors import GaveUp, IllegalAllocation, Infeasible, Unsupported
 from ra_ir.feasibility import require_feasible
 from ra_ir.graph_builder import build_graph
 from ra_ir.machine import EditKind
@@ -21,6 +21,9 @@ from ra_opt.options import Options
 from ra_opt.search import Budget, Search
 from ra_opt.tracing import Tracer
 from ra_opt.worker import Parent
+
+GRAPH_SHARE = 0.6
+"""Of the time for a `split` search, how much the graph optimiser may have, where it is needed."""
 
 
 @dataclass(frozen=True)
@@ -81,17 +84,19 @@ class FunctionProblem:
                 search.offer(ALLOCATORS["linear-scan"].run(self.prices))
         if search.proved or not options.time_limit:
             return
+        with parent.uncharged():
+            from ra_opt.cpsat.graph import optimise_graph
+            from ra_opt.cpsat.split import optimise_split
+        search.budget = start_budget(parent, options)
         if space is Space.GRAPH:
-            with parent.uncharged():
-                from ra_opt.cpsat.graph import optimise_graph
-            search.budget = start_budget(parent, options)
             optimise_graph(search, graph, colouring, model=options.model.value)
-        else:
-            del graph  # The split model needs the memory more.
-            with parent.uncharged():
-                from ra_opt.cpsat.split import optimise_split
-            search.budget = start_budget(parent, options)
-            optimise_split(search)
+            return
+        if self.prices.function.has_ranges or search.allocation is None:
+            # The split optimiser only bounds ranges, and the graph optimiser places them.
+            with suppress(Infeasible), _for_allocations(search) as inner:
+                optimise_graph(inner, graph, colouring)
+        del graph  # The split model needs the memory more.
+        optimise_split(search)
 
     def prove_same(self, parent: Parent, solution: Allocation, seconds: float) -> str:
         from ra_opt.smt.same import same_program
@@ -104,6 +109,21 @@ class FunctionProblem:
 
         parent.kill_after(seconds + GRACE)
         return confirm_optimal(self.prices, space, cost, seconds)
+
+
+@contextmanager
+def _for_allocations(search: Search) -> Iterator[Search]:
+    """A search of a smaller space, in part of the time. Its allocations hold for `search`; its bounds do not."""
+
+    def pass_on(inner: Search) -> None:
+        if inner.allocation is not None:
+            search.offer(inner.allocation)
+
+    budget = Budget(GRAPH_SHARE * search.budget.remaining, search.budget.seed, search.budget.deterministic)
+    try:
+        yield Search(search.prices, budget, pass_on)
+    finally:
+        search.budget.charge(budget.work)
 
 
 def _reporter(parent: Parent) -> Callable[[Search], None]:

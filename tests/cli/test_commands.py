@@ -183,3 +183,11 @@ def test_stats_stay_out_of_json(cli):
     assert "Pressure" in cli("compare sample.ra --allocators irc --stats").out
     outcome = cli("compare sample.ra --allocators irc --stats --json")
     assert (len(outcome.rows), "Pressure" in outcome.err) == (3, True)
+
+
+def test_ranges_in_the_split_space_cost_no_more_than_the_graph_optimum(cli, examples):
+    kernel = examples / "svp64_multiply.ra"
+    [graph] = cli(f"allocate {kernel} --json").rows
+    [split] = cli(f"allocate {kernel} --space split --json").rows
+    assert (graph["space"], graph["status"], split["space"]) == ("graph", "optimal", "split")
+    assert split["lower_bound"] <= split["cost"] <= graph["cost"]
