@@ -9,7 +9,7 @@ from ra_heuristic import ALLOCATORS
 from ra_heuristic.irc import colour
 from ra_ir.allocation import Allocation
 from ra_ir.checker import check
-from ra_ir.cost import Prices, cost
+from ra_ir.cost import Objective, Prices, cost
 from ra_ir.errors import GaveUp, IllegalAllocation, Infeasible, Unsupported
 from ra_ir.feasibility import require_feasible
 from ra_ir.graph_builder import build_graph
@@ -91,8 +91,8 @@ class FunctionProblem:
         if space is Space.GRAPH:
             optimise_graph(search, graph, colouring, model=options.model.value)
             return
-        if self.prices.function.has_ranges or search.allocation is None:
-            # The split optimiser only bounds ranges, and the graph optimiser places them.
+        if self.prices.function.has_ranges or options.objective is Objective.REGISTERS or search.cost is None:
+            # Here the split optimiser gives a bound, and the graph optimiser is the better at packing.
             with suppress(Infeasible), _for_allocations(search) as inner:
                 optimise_graph(inner, graph, colouring)
         del graph  # The split model needs the memory more.
@@ -113,7 +113,7 @@ class FunctionProblem:
 
 @contextmanager
 def _for_allocations(search: Search) -> Iterator[Search]:
-    """A search of a smaller space, in part of the time. Its allocations hold for `search`; its bounds do not."""
+    """A shorter search of a smaller space. Its allocations hold for `search`, and its bounds do not."""
 
     def pass_on(inner: Search) -> None:
         if inner.allocation is not None:

@@ -12,7 +12,7 @@ from ra_ir.formats.graphs import read_appel_george, read_dimacs
 from ra_ir.formats.json_form import read_json
 from ra_ir.formats.machines import load_machine, with_stack_slots
 from ra_ir.formats.matching import match_allocation
-from ra_ir.formats.stored import located, read_file
+from ra_ir.formats.stored import Stored, located, read_file
 from ra_ir.formats.text import read_text
 from ra_ir.function import Function
 from ra_ir.graph import Colouring
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ra_ir.llvm import Module
 
 Content = Function | GraphProblem | Refusal
+Allocated = tuple[Content, Allocation | Colouring | str]
 
 OWN_FORMATS = {"ra": read_text, "json": read_json}
 
@@ -110,11 +111,11 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
         if reading.registers not in (None, graph.registers):
             raise InputError(f"it states {graph.registers} registers, which --registers cannot change", file)
         return Source(file, (GraphProblem(path.name, graph),))
-    if reading.machine:
-        raise InputError("--machine is for .ra and .json files; LLVM's input names its own target", file)
     from ra_ir.llvm import open_module
 
     module = open_module(path, reading.target, reading.cflags, name)
+    if reading.machine and any(each.machine.name != reading.machine for each in module.functions):
+        raise InputError(f"it is for {module.triple}, which --machine cannot change", file)
     functions = [
         replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
         for each in module.functions
@@ -132,7 +133,7 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
     return Source(file, contents, baselines, module)
 
 
-def read_allocated(source: Source, path: Path) -> list[tuple[Content, Allocation | Colouring | str]]:
+def read_allocated(source: Source, path: Path) -> list[Allocated]:
     """Each function of `source` with its allocation in another file, or the reason why it has none."""
     file, missing = str(path), f"{path} has no allocation of it"
     first = next(iter(source.contents), None)
@@ -148,12 +149,22 @@ def read_allocated(source: Source, path: Path) -> list[tuple[Content, Allocation
     machines = {each.machine.name: each.machine for each in source.contents if isinstance(each, Function)}
     machine = machines.popitem()[1] if len(machines) == 1 else None
     theirs = {each.function.name: each for each in OWN_FORMATS[name](read_file(path), file, machine)}
-    pairs: list[tuple[Content, Allocation | Colouring | str]] = []
-    for each in source.contents:
-        if isinstance(each, Function) and each.name in theirs:
-            with located(file):
-                matched = match_allocation(each, theirs[each.name])
-            pairs.append((matched.function, matched.allocation or missing))
-        else:
-            pairs.append((each, missing))
-    return pairs
+    return [
+        _match(each, theirs[each.name], file)
+        if isinstance(each, Function) and each.name in theirs
+        else (each, missing)
+        for each in source.contents
+    ]
+
+
+def _match(function: Function, theirs: Stored, file: str) -> Allocated:
+    """An allocator that has changed the program fails its check, like one that has lost a value."""
+    if theirs.allocation is None:
+        raise InputError(f"function {function.name} has no locations, so there is nothing to check", file)
+    try:
+        with located(file):
+            matched = match_allocation(function, theirs)
+    except InputError as difference:
+        return function, str(difference)
+    assert matched.allocation is not None
+    return matched.function, matched.allocation

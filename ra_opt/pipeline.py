@@ -49,8 +49,6 @@ class _Pipeline:
         self.clock = worker.clock
         self.call = partial(worker.call, gibibytes=job.options.memory_limit)
         self.spaces = self._spaces()
-        self.verdicts: dict[tuple[Space | None, int | None], str] = {}
-        """z3's word on each claim of an optimum, which several allocators may have reached."""
 
     def run(self) -> list[Result]:
         attempts = []
@@ -63,8 +61,7 @@ class _Pipeline:
                 attempts.append(self._run_heuristic(allocator))
         share_bounds(attempts)
         if self.options.z3 is not Z3Check.OFF:
-            for attempt in attempts:
-                self._confirm(attempt)
+            self._confirm(attempts)
         return [_result(self.job, each, **self._describe(each)) for each in attempts]
 
     def _spaces(self) -> tuple[Space, ...]:
@@ -101,9 +98,8 @@ class _Pipeline:
             receiver = tracer.receiver(self.problem.name) if tracer else None
             with self._working(attempt):
                 try:
-                    self._keep(
-                        attempt, self.call(self.problem.run_heuristic, name, tracer, on_progress=receiver)
-                    )
+                    solution = self.call(self.problem.run_heuristic, name, tracer, on_progress=receiver)
+                    self._keep(attempt, solution)
                 except Fault as fault:
                     attempt.fail(Status.ERROR, f"{name} {fault}")
         return attempt
@@ -171,29 +167,32 @@ class _Pipeline:
             attempt.disagree(fault)
         attempt.seconds += self.clock() - started
 
-    def _confirm(self, attempt: Attempt) -> None:
-        if attempt.solution is not None and attempt.z3 not in (Verdict.SAME, Verdict.OPTIMAL):
-            seconds = max(self.options.time_limit, LEAST_SECONDS_FOR_SAME)
-            self._ask_z3(attempt, self.problem.prove_same, attempt.solution, seconds)
-        if self.options.z3 is not Z3Check.OPTIMAL or attempt.z3 in (Verdict.UNKNOWN, Verdict.OPTIMAL):
-            return
-        if attempt.status in (Status.OPTIMAL, Status.INFEASIBLE):
-            claim = attempt.space, attempt.cost
-            if claim in self.verdicts:
-                attempt.z3 = self.verdicts[claim]
-            else:
-                self._ask_z3(attempt, self.problem.prove_optimal, *claim, self.options.time_limit)
-                if attempt.failure is not Status.ERROR:
-                    self.verdicts[claim] = attempt.z3
+    def _confirm(self, attempts: Sequence[Attempt]) -> None:
+        """Ask z3. Allocators that found the same allocation, or the same optimum, share an answer."""
+        answers: list[tuple[object, str]] = []
 
-    def _ask_z3(self, attempt: Attempt, question: Callable[..., str], *arguments: object) -> None:
-        attempt.z3 = Verdict.UNKNOWN
-        try:
-            attempt.z3 = self.call(question, *arguments)
-        except (Fault, Unsupported) as fault:
-            attempt.reason = attempt.reason or f"z3 gave no answer: {fault}"
-        except (IllegalAllocation, Disagreement) as fault:
-            attempt.disagree(fault)
+        def ask(
+            attempt: Attempt, question: Callable[..., str], claim: tuple[Any, ...], seconds: float
+        ) -> None:
+            attempt.z3 = Verdict.UNKNOWN
+            try:
+                known = next((answer for asked, answer in answers if asked == claim), None)
+                attempt.z3 = known or self.call(question, *claim, seconds)
+                answers.append((claim, attempt.z3))
+            except (Fault, Unsupported) as fault:
+                attempt.reason = attempt.reason or f"z3 gave no answer: {fault}"
+            except (IllegalAllocation, Disagreement) as fault:
+                attempt.disagree(fault)
+                for each in attempts:
+                    each.bound = None  # They have been shared, and any of them may rest on the fault.
+
+        limit = self.options.time_limit
+        for each in attempts:
+            if each.solution is not None and each.z3 not in (Verdict.SAME, Verdict.OPTIMAL):
+                ask(each, self.problem.prove_same, (each.solution,), max(limit, LEAST_SECONDS_FOR_SAME))
+            wanted = self.options.z3 is Z3Check.OPTIMAL and each.z3 not in (Verdict.UNKNOWN, Verdict.OPTIMAL)
+            if wanted and each.status in (Status.OPTIMAL, Status.INFEASIBLE):
+                ask(each, self.problem.prove_optimal, (each.space, each.cost), limit)
 
     def _describe(self, attempt: Attempt) -> dict[str, Any]:
         return {} if attempt.solution is None else self.problem.describe(attempt.solution)

@@ -11,12 +11,13 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from ra_ir.errors import RaError
+from ra_ir.errors import InputError, RaError
 from ra_ir.function import Function
 from ra_ir.result import Result, Status
 from ra_opt.cli.arguments import settings
 from ra_opt.cli.reproducer import save_reproducer
 from ra_opt.files import write_whole
+from ra_opt.graph_problem import GraphProblem
 from ra_opt.inputs import Source, find_files, read_side_by_side, read_source
 from ra_opt.job import Job
 from ra_opt.options import BASELINES, Choice, Reading
@@ -46,6 +47,9 @@ def read_inputs(
                 read[file] = outcome
         sources = [read[file] for file in files]
     require_found(settings(Choice, arguments), sources)
+    contents = (each for source in sources for each in source.contents)
+    if reading.registers and not any(isinstance(each, GraphProblem) for each in contents):
+        raise InputError("--registers is for graph files; a function's come from its machine")
     return sources
 
 

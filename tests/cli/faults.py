@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, replace
 
 from ra_ir.errors import IllegalAllocation, Infeasible
+from ra_ir.function import ONCE
 from ra_opt.function_problem import FunctionProblem
 from ra_opt.job import Progress, start_budget
 
@@ -37,6 +38,11 @@ def throw(_):
 
 def overstate_bound(parent):
     parent.report(Progress(bound=10**9))
+
+
+def call_it_optimal(parent):
+    """The heuristic's cost for `rare_call`, which no checked allocation at hand can refute."""
+    parent.report(Progress(bound=207 * ONCE))
 
 
 def deny_feasibility(_):

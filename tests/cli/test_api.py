@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import ra_opt
+from support.generate import random_function
 from support.scale import long_function
 
 SAMPLE = Path(__file__).with_name("sample.ra")
@@ -62,6 +63,13 @@ def test_any_callable_is_an_allocator_of_the_split_space(rare_call):
         ("str", "error", None),
     ]
     assert "ZeroDivisionError" in rows[2].reason
+
+
+def test_optimal_starts_from_irc():
+    functions = [random_function(seed) for seed in range(30)]
+    rows = ra_opt.compare(functions, space="graph", time_limit=0, z3="off", jobs=1)
+    assert [row.cost for row in rows[::2]] == [row.cost for row in rows[1::2]]
+    assert any(row.cost for row in rows)
 
 
 def test_threads_may_call_at_once(rare_call):

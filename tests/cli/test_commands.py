@@ -112,6 +112,14 @@ def test_check_names_what_an_illegal_allocation_holds_instead(cli):
     assert "bad.ra has no allocation of it" in outcome.rows[1]["reason"]
 
 
+def test_check_fails_an_allocation_of_another_program(cli):
+    cli("allocate sample.ra --allocator irc -o out.ra")
+    Path("out.ra").write_text(Path("out.ra").read_text().replace(" use ", " abuse "))
+    outcome = cli("check sample.ra out.ra --time-limit 0 --json")
+    assert (outcome.status, [row["checked"] for row in outcome.rows]) == (1, [True, False, True])
+    assert "not the same program" in outcome.err
+
+
 def test_the_gate_fails_above_its_percentage(cli):
     assert cli("compare sample.ra --space split --fail-above 99").status == 0
     outcome = cli("compare sample.ra --space split --allocators irc --fail-above 50")
@@ -154,6 +162,8 @@ def test_machine_and_stack_can_be_overridden(cli):
         ("allocate sample.ra --allocator nope", "there is no allocator 'nope'"),
         ("allocate sample.ra --allocator llvm-greedy", "LLVM allocates only"),
         ("allocate sample.ra --trace", "add --allocator irc"),
+        ("allocate sample.ra --registers 2", "for graph files"),
+        ("check sample.ra sample.ra", "has no locations"),
         ("allocate sample.ra -o out.o", "only as .ra, .json"),
         ("allocate sample.ra -o nowhere/out.ra", "cannot be written"),
         ("allocate . -o out.ra", "one input file"),

@@ -14,8 +14,8 @@ from ra_opt.options import Options
 from ra_opt.pipeline import run_locally
 
 
-def run(problem, *allocators):
-    options = Options(time_limit=0.01, memory_limit=1)
+def run(problem, *allocators, **changes):
+    options = Options(**{"time_limit": 0.01, "memory_limit": 1} | changes)
     [(_, results)] = run_locally([Job(None, problem, allocators, options)])
     return results
 
@@ -48,6 +48,13 @@ def test_a_false_proof_is_an_error_and_bounds_nothing(rare_call, fault, words):
     assert optimal.reason.startswith(DISAGREEMENT)
     assert words in optimal.reason
     assert irc.lower_bound is optimal.lower_bound is None
+
+
+def test_only_z3_catches_an_optimum_that_is_too_high(rare_call):
+    problem = faults.FaultySolver(Prices(rare_call), faults.call_it_optimal)
+    assert run(problem, "optimal")[0].status == "optimal"
+    optimal, irc = run(problem, "optimal", "irc", z3="optimal", time_limit=60)
+    assert (optimal.status, irc.status, irc.lower_bound) == ("error", "feasible", None)
 
 
 def test_a_false_proof_fails_the_command_and_the_api(cli, monkeypatch):
