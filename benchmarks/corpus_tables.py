@@ -162,7 +162,8 @@ def _against_others(searches: Sequence[Run], runs: Sequence[Run]) -> Iterator[Ta
     rows, losses, bounds = [], [], []
     for search in searches:
         rivals = [run for run in runs if run.problem == search.problem]
-        bounds.append([search.problem, search.name, *map(str, _below_bound(search, rivals))])
+        stopped = sum(not each["rows"] for each in search.records)  # As by a contradiction within the run.
+        bounds.append([search.problem, search.name, *map(str, (*_below_bound(search, rivals), stopped))])
         in_graph = search.records[0]["space"] == Space.GRAPH
         for rival in rivals:
             both = [key for key in search.costs if key in rival.costs]
@@ -183,7 +184,8 @@ def _against_others(searches: Sequence[Run], runs: Sequence[Run]) -> Iterator[Ta
         "Cost against other allocators", (*first, "functions", "no more", "less", "total"), rows, "lll"
     )
     yield Table("Every function that costs more", (*first, "function", "cost", "theirs"), losses, "llll")
-    yield Table("Costs below a bound", (*first[:2], "allocations held against it", "below"), bounds, "ll")
+    headers = "allocations held against it", "below", "programs stopped by an error"
+    yield Table("Costs below a bound", (*first[:2], *headers), bounds, "ll")
 
 
 def _below_bound(search: Run, rivals: Sequence[Run]) -> tuple[int, int]:

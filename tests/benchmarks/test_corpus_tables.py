@@ -42,14 +42,14 @@ def test_losses_unread_allocations_and_costs_below_a_bound_show():
         [NAME, "llvm-greedy", "2", "1 (50.0%)", "1 (50.0%)", "+10.53%"]
     ]
     assert found["Every function that costs more"] == [[NAME, "llvm-greedy", "image: c", "100", "89"]]
-    assert found["Costs below a bound"] == [[NAME, "5", "1"]]
+    assert found["Costs below a bound"] == [[NAME, "5", "1", "0"]]
     assert found["LLVM's allocations"] == [["llvm-greedy", "3", "2 (66.7%)"]]
 
 
 def test_a_graph_bound_is_held_against_colourings_alone():
     search = record("optimal", {"a": (10, 9, 9, 1)}, space="graph")
     others = record("irc", {"a": (10, 8, None, 0)}), record("linear-scan", {"a": (10, 7, None, 0)})
-    assert tables(search, *others)["Costs below a bound"] == [["optimal (graph, 60 s)", "2", "1"]]
+    assert tables(search, *others)["Costs below a bound"] == [["optimal (graph, 60 s)", "2", "1", "0"]]
 
 
 def test_the_ranking_uses_the_split_bound_of_another_run():
