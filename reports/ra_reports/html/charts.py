@@ -27,7 +27,7 @@ def gap_charts(comparison: Comparison) -> str:
 
 def proof_charts(comparison: Comparison) -> str:
     """For each allocator that searches for a bound, the share of its functions that it proves."""
-    charts = []
+    charts: list[str] = []
     for label, by_function in comparison.allocators.items():
         results = list(by_function.values())
         if results[0].allocator == "optimal":

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Any
 
 from ra_ir.allocation import Allocation
-from ra_ir.cost import Charge, Prices, charges
+from ra_ir.cost import Charge, Objective, Prices, charges
 from ra_ir.function import ONCE, UNDEFINED, Block, Function, Lane
 from ra_ir.liveness import Liveness
 from ra_ir.machine import STACK
@@ -55,7 +55,7 @@ def _block(function: Function, block: Block) -> dict[str, Any]:
 
 def _spell_values(function: Function, lanes: tuple[Lane, ...]) -> list[str]:
     """Lanes as words, with just its name for a whole value."""
-    words = []
+    words: list[str] = []
     for value, group in groupby(lanes, lambda lane: None if lane == UNDEFINED else function.value_of[lane]):
         run = list(group)
         words += [f"%{value.name}"] if value and run == list(value.lanes) else map(function.spell_lane, run)
@@ -67,7 +67,7 @@ def _allocation(prices: Prices, liveness: Liveness, allocation: Allocation) -> d
     return {
         "locations": [[list(map(spell, each)) for each in block.operands] for block in allocation.blocks],
         "charges": [
-            [each.block, each.instruction, each.edge, each.what, _describe(function, each), each.cost / ONCE]
+            [each.block, each.instruction, each.edge, each.what, _describe(prices, each), each.cost / ONCE]
             for each in charges(prices, allocation)
         ],
         "units": [
@@ -82,9 +82,13 @@ def _allocation(prices: Prices, liveness: Liveness, allocation: Allocation) -> d
     }
 
 
-def _describe(function: Function, charge: Charge) -> str:
-    spell, edit = function.machine.spell, charge.edit
+def _describe(prices: Prices, charge: Charge) -> str:
+    function, spell, edit = prices.function, prices.function.machine.spell, charge.edit
     if edit is not None:
         source = spell(edit.source) if edit.constant is None else function.spell_lane(edit.constant)
         return f"{edit.kind} {spell(edit.target)} ← {source}"
-    return charge.what if charge.unit is None else f"use of {spell((charge.unit,))}"
+    if charge.unit is None:
+        return charge.what
+    return (
+        f"{'use' if prices.objective is Objective.REGISTERS else 'save and restore'} {spell((charge.unit,))}"
+    )

@@ -1,9 +1,10 @@
 "use strict";
 
-const PAGE = 200;
+const PAGE = 200; // Rows of a table that are laid out at a time.
+const [ROW, TOP, NAMES] = [13, 16, 48]; // Pixels: a unit's row, and the margins for names of blocks and units.
 const { labels, functions } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
-const price = (cost) => cost.toLocaleString("en-US", { maximumFractionDigits: 3 });
+const price = new Intl.NumberFormat("en-US", { maximumFractionDigits: 3 }).format;
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 
 // Strings among the children become text nodes, so no name is ever read as markup.
@@ -21,7 +22,7 @@ const svg = (tag, attributes, ...children) =>
 
 // The table of functions
 
-const view = { column: null, descending: true, shown: PAGE, scroll: 0 };
+const view = { column: null, descending: true, shown: PAGE, scroll: 0, marked: null };
 const link = (entry) => html("a", { href: `#${entry.index}` }, entry.name);
 const columns = [
   { title: "function", side: "left", key: (entry) => entry.name, cell: link },
@@ -55,7 +56,8 @@ function drawTable() {
   const wanted = byId("filter").value.toLowerCase();
   const entries = functions.filter((each) => `${each.name} ${each.file ?? ""}`.toLowerCase().includes(wanted));
   if (view.column) entries.sort(compareEntries);
-  const row = (entry) => html("tr", {}, columns.map((each) => html("td", { class: each.side }, each.cell(entry))));
+  const row = (entry) =>
+    html("tr", {}, columns.map((each) => html("td", { class: each.side }, each.cell(entry))));
   byId("functions").replaceChildren(
     html("thead", {}, html("tr", {}, columns.map(header))),
     html("tbody", {}, entries.slice(0, view.shown).map(row)),
@@ -114,7 +116,11 @@ function listing(blocks, pair) {
       addCharges(`${number} null ${index}`);
     });
   });
-  return html("table", { class: "listing" }, html("tbody", {}, rows));
+  // The style sheet lets the browser skip the parts that are out of sight.
+  const parts = [];
+  for (let first = 0; first < rows.length; first += PAGE)
+    parts.push(html("table", { class: "listing" }, rows.slice(first, first + PAGE)));
+  return parts.map((table) => html("div", { class: "part" }, table));
 }
 
 // Which value holds which unit, over time. Two ticks make an instruction.
@@ -124,47 +130,60 @@ function colourOf(value) {
   return `hsl(${(hash * 137.5) % 360} 60% ${66 + (hash % 3) * 7}%)`;
 }
 
-function pick(value, instruction) {
-  for (const each of document.querySelectorAll(".picked")) each.classList.remove("picked");
+function markValue(value) {
+  view.marked = value;
   for (const bar of document.querySelectorAll("rect[data-value]"))
     bar.classList.toggle("picked", bar.dataset.value === value);
-  instruction?.classList.add("picked");
-  instruction?.scrollIntoView({ block: "center" });
+}
+
+function goToInstruction(index) {
+  document.querySelector(".instruction.picked")?.classList.remove("picked");
+  const row = document.querySelectorAll(".instruction")[index];
+  row.classList.add("picked");
+  row.scrollIntoView({ block: "center" });
+}
+
+function drawStay([value, start, end], unit, y, scale) {
+  const [x, width] = [start * scale, Math.max((end - start) * scale - 1, 2)];
+  const shape = { x, y: y + 1, width, height: ROW - 2, rx: 2, fill: colourOf(value) };
+  const marks = { "data-value": value, class: value === view.marked ? "picked" : null };
+  const actions = { onclick: () => markValue(value), ondblclick: () => goToInstruction(start >> 1) };
+  return [
+    svg("rect", { ...shape, ...marks, ...actions }, svg("title", {}, `${value} in ${unit}`)),
+    width > 6.5 * value.length + 4 ? svg("text", { class: "value", x: x + 2, y: y + 10 }, value) : [],
+  ];
 }
 
 function occupancy(blocks, allocation, units, room) {
-  const [ROW, TOP, NAMES] = [13, 16, 48];
   const ticks = 2 * sum(blocks.map((block) => block.instructions.length));
   const scale = Math.max((room - NAMES) / ticks, 2);
-  const height = TOP + ROW * units.length;
-  const shapes = [];
-  let tick = 0;
+  const [width, height] = [ticks * scale, TOP + ROW * units.length];
+  const frame = units.map(([, , onStack], row) =>
+    onStack ? svg("rect", { class: "stack", y: TOP + row * ROW, width, height: ROW }) : []);
+  let x = 0;
   for (const { name, instructions } of blocks) {
-    shapes.push(svg("path", { class: "grid", d: `M${tick * scale},0V${height}` }));
-    if (2 * instructions.length * scale > 6 * name.length + 4)
-      shapes.push(svg("text", { x: tick * scale + 3, y: 11 }, name));
-    tick += 2 * instructions.length;
+    const length = 2 * instructions.length * scale;
+    frame.push(svg("path", { class: "grid", d: `M${x},0V${height}` }));
+    if (length > 6 * name.length + 4) frame.push(svg("text", { x: x + 3, y: 11 }, name));
+    x += length;
   }
+  // A large function has tens of thousands of bars, so only those in sight are drawn.
   const staysOf = new Map(allocation.units.map(([unit, , , stays]) => [unit, stays]));
-  units.forEach(([unit, name, onStack], row) => {
-    const y = TOP + row * ROW;
-    if (onStack) shapes.push(svg("rect", { class: "stack", y, width: ticks * scale, height: ROW }));
-    for (const [value, start, end] of staysOf.get(unit) ?? []) {
-      const [x, width] = [start * scale, Math.max((end - start) * scale - 1, 2)];
-      const onclick = () => pick(value);
-      const ondblclick = () => pick(value, document.querySelectorAll(".instruction")[start >> 1]);
-      const bar = { x, y: y + 1, width, height: ROW - 2, rx: 2, fill: colourOf(value), "data-value": value };
-      shapes.push(svg("rect", { ...bar, onclick, ondblclick }, svg("title", {}, `${value} in ${name}`)));
-      if (width > 6.5 * value.length + 4) shapes.push(svg("text", { class: "value", x: x + 2, y: y + 10 }, value));
-    }
-  });
+  const bars = svg("g", {});
+  const drawFrom = (left) => {
+    const inSight = ([, start, end]) => end * scale >= left && start * scale <= left + room;
+    const shapes = units.map(([unit, name], row) =>
+      (staysOf.get(unit) ?? []).filter(inSight).map((stay) => drawStay(stay, name, TOP + row * ROW, scale)));
+    bars.replaceChildren(...shapes.flat(Infinity));
+  };
+  const onscroll = ({ target }) => {
+    drawFrom(target.scrollLeft);
+    for (const plot of document.querySelectorAll(".occupancy div")) plot.scrollLeft = target.scrollLeft;
+  };
+  drawFrom(0);
   const names = units.map(([, name], row) => svg("text", { y: TOP + row * ROW + 10 }, name));
-  const plot = html("div", { onscroll: scrollTogether }, svg("svg", { width: ticks * scale, height }, shapes));
+  const plot = html("div", { onscroll }, svg("svg", { width, height }, frame, bars));
   return html("div", { class: "occupancy" }, svg("svg", { width: NAMES, height }, names), plot);
-}
-
-function scrollTogether({ target }) {
-  for (const plot of document.querySelectorAll(".occupancy div")) plot.scrollLeft = target.scrollLeft;
 }
 
 // The view of one function
@@ -181,7 +200,7 @@ function heading(entry, { allocations }, label, onchange) {
   return html("div", {},
     html("select", { onchange, "aria-label": "Allocator" }, Object.keys(allocations).map(option)),
     `cost ${entry.cells[label].text}`,
-    html("p", { class: "note" }, parts.join(" · ") || "no edits"));
+    html("p", { class: "note" }, parts.sort().join(" · ") || "no edits"));
 }
 
 function drawPair(into, entry, details, chosen) {
@@ -193,8 +212,8 @@ function drawPair(into, entry, details, chosen) {
   into.replaceChildren(
     html("div", { class: "pair" }, chosen.map((label, side) => heading(entry, details, label, choose(side)))),
     html("div", { class: "pair" }, pair.map((each) => occupancy(details.blocks, each, units, room))),
-    html("p", { class: "note" }, "Click a bar to mark its value on both sides; double-click to go to its code."),
-    listing(details.blocks, pair),
+    html("p", { class: "note" }, "Click a bar to mark its value; double-click to go to its code."),
+    ...listing(details.blocks, pair),
   );
 }
 
@@ -220,6 +239,7 @@ function route() {
   if (!byId("overview").hidden) view.scroll = scrollY;
   byId("overview").hidden = Boolean(entry);
   byId("function").hidden = !entry;
+  view.marked = null;
   if (entry) drawFunction(entry);
   else byId("function").replaceChildren();
   scrollTo(0, entry ? 0 : view.scroll);
