@@ -120,7 +120,7 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
         replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
         for each in module.functions
     ]
-    contents = (*functions, *(Refusal(*each) for each in module.refusals))
+    contents: tuple[Content, ...] = (*functions, *(Refusal(*each) for each in module.refusals))
     baselines = {}
     for allocator in (each for each in BASELINES if each in allocators):
         started = time.monotonic()
