@@ -11,6 +11,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
+import ra_opt
 from ra_ir.cost import Objective, Prices, cost
 from ra_ir.formats.text import read_text
 from ra_ir.function import ONCE
@@ -160,3 +161,12 @@ def test_an_empty_report_opens(browser, show):
 def test_the_page_refers_to_no_other_file():
     page = format_html(rows("f"), {(None, "f"): PLAIN.function})
     assert not re.search(r"\b(src|href)=|url\(|@import|fetch\(", page)
+
+
+def test_the_charges_of_a_kernel_with_ranges_add_up_to_its_cost(browser, show, examples):
+    (function,) = ra_opt.load(examples / "svp64_multiply.ra")
+    result = ra_opt.allocate(function, "irc", z3="off")
+    show([result], function)
+    find(browser, "#functions a")[0].click()
+    assert sum(map(float, texts(browser, ".listing td:first-child .charge b"))) == result.cost > 0
+    assert "{%row0[1..3], %top0, %zero}@" in "".join(texts(browser, ".instruction"))

@@ -45,7 +45,7 @@ def _block(function: Function, block: Block) -> dict[str, Any]:
         "instructions": [
             [
                 each.opcode,
-                [[int(op.is_def), "+".join(_spell_values(function, op.lanes))] for op in each.operands],
+                [[int(op.is_def), _spell_operand(function, op.lanes)] for op in each.operands],
                 each.attributes,
             ]
             for each in block.instructions
@@ -53,12 +53,21 @@ def _block(function: Function, block: Block) -> dict[str, Any]:
     }
 
 
+def _spell_operand(function: Function, lanes: tuple[Lane, ...]) -> str:
+    words = _spell_values(function, lanes)
+    return words[0] if len(words) == 1 else f"{{{', '.join(words)}}}"
+
+
 def _spell_values(function: Function, lanes: tuple[Lane, ...]) -> list[str]:
-    """Lanes as words, with just its name for a whole value."""
+    """Lanes as words, with one word for a whole value or a run of its lanes."""
     words: list[str] = []
     for value, group in groupby(lanes, lambda lane: None if lane == UNDEFINED else function.value_of[lane]):
         run = list(group)
-        words += [f"%{value.name}"] if value and run == list(value.lanes) else map(function.spell_lane, run)
+        if value is None or len(run) == 1 or run != list(range(run[0], run[-1] + 1)):
+            words += map(function.spell_lane, run)
+        else:
+            part = f"[{run[0] - value.lanes.start}..{run[-1] - value.lanes.start}]"
+            words.append(f"%{value.name}{'' if len(run) == len(value.lanes) else part}")
     return words
 
 
