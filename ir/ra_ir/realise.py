@@ -2,6 +2,7 @@
 
 from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.graph import NOWHERE, Colouring, Gap, Graph
+from ra_ir.machine import STACK, EditKind, Unit
 from ra_ir.sequencer import Sequencer, Transfer
 
 
@@ -60,5 +61,19 @@ def gap_transfers(graph: Graph, gap: Gap, colouring: Colouring) -> list[Transfer
             to = graph.shifted(target, colouring[target], affinity.target_offset + step)
             origin = None if start == NOWHERE else graph.shifted(target, start, affinity.source_offset + step)
             lane = lanes[affinity.source_offset + step]
+            if lane in graph.constants and origin != to and _remat_costs_a_copy(graph, lane, origin, to):
+                origin = None
             transfers.append(Transfer(to, origin, graph.constants.get(lane, lane), number))
     return transfers
+
+
+def _remat_costs_a_copy(graph: Graph, lane: int, origin: Unit | None, target: Unit) -> bool:
+    """Whether a constant can be made afresh for just what a copy costs. That waits on no other move."""
+    prices, constant = graph.prices, graph.constants[lane]
+    assert prices is not None
+    value = prices.function.value_of[constant]
+    if origin is None or origin >= STACK or value.remat is None or value.remat.clobbers:
+        return False
+    return target in value.remat.cls.starts and prices.remat(constant) == prices.move(
+        EditKind.COPY, value.bank
+    )
