@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -63,23 +64,24 @@ def compare(
 ) -> list[Result]:
     """A result for each function and allocator, in that order, each with the bound of its own space.
 
-    An input is a function, a file or a folder. An allocator is a name, or any callable that takes a
-    `Function` and returns an `Allocation`.
+    An input is a function, or a file or folder, which is read with the keywords of `load`. An allocator is
+    a name, or any callable that takes a `Function` and returns an `Allocation`.
     """
     require_known(allocators)
+    reading = Reading(
+        **{each.name: options.pop(each.name) for each in fields(Reading) if each.name in options}
+    )
     settings, planned = Options(**options), []
     for each in [inputs] if isinstance(inputs, Function | str | PathLike) else inputs:
-        for source in (
-            [_source_of(each)] if isinstance(each, Function) else _sources(each, Reading(), allocators)
-        ):
+        for source in _sources(each, reading, allocators):
             planned += plan(source, allocators, settings, both_optima=True)
     return _run(planned, jobs)
 
 
-def _sources(
-    path: str | PathLike[str], reading: Reading, allocators: Sequence[Allocator] = ()
-) -> list[Source]:
-    return [read_source(file, reading, allocators) for file in find_files([Path(path)], reading)]
+def _sources(given: Input, reading: Reading, allocators: Sequence[Allocator] = ()) -> list[Source]:
+    if isinstance(given, Function):
+        return [_source_of(given)]
+    return [read_source(file, reading, allocators) for file in find_files([Path(given)], reading)]
 
 
 def _source_of(function: Function) -> Source:

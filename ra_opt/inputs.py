@@ -6,16 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ra_ir.allocation import Allocation
 from ra_ir.errors import InputError, RaError
 from ra_ir.formats.graphs import read_appel_george, read_dimacs
 from ra_ir.formats.json_form import read_json
 from ra_ir.formats.machines import load_machine, with_stack_slots
-from ra_ir.formats.matching import match_allocation
-from ra_ir.formats.stored import Stored, located, read_file
+from ra_ir.formats.stored import read_file
 from ra_ir.formats.text import read_text
 from ra_ir.function import Function
-from ra_ir.graph import Colouring
 from ra_opt.graph_problem import GraphProblem
 from ra_opt.job import Given, Refusal
 from ra_opt.options import BASELINES, SUFFIXES, Options, Reading
@@ -26,9 +23,8 @@ if TYPE_CHECKING:
     from ra_ir.llvm import Module
 
 Content = Function | GraphProblem | Refusal
-Allocated = tuple[Content, Allocation | Colouring | str]
 
-OWN_FORMATS = {"ra": read_text, "json": read_json}
+READERS = {"ra": read_text, "json": read_json}
 
 
 @dataclass(frozen=True)
@@ -100,9 +96,9 @@ def _read_in_worker(_: Parent, path: Path, reading: Reading, allocators: Collect
 def read_source(path: Path, reading: Reading, allocators: Collection[object] = ()) -> Source:
     """Read a file, and run on it those of `allocators` that are LLVM's."""
     name, file = format_of(path, reading), str(path)
-    if name in OWN_FORMATS:
+    if name in READERS:
         machine = load_machine(reading.machine) if reading.machine else None
-        stored = OWN_FORMATS[name](read_file(path), file, machine, reading.stack_slots)
+        stored = READERS[name](read_file(path), file, machine, reading.stack_slots)
         return Source(file, tuple(each.function for each in stored))
     if name == "dimacs":
         return Source(file, (GraphProblem(path.stem, read_dimacs(read_file(path), file, reading.registers)),))
@@ -111,9 +107,13 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
         if reading.registers not in (None, graph.registers):
             raise InputError(f"it states {graph.registers} registers, which --registers cannot change", file)
         return Source(file, (GraphProblem(path.name, graph),))
+    return _read_with_llvm(path, name, reading, allocators)
+
+
+def _read_with_llvm(path: Path, language: str, reading: Reading, allocators: Collection[object]) -> Source:
     from ra_ir.llvm import open_module
 
-    module = open_module(path, reading.target, reading.cflags, name)
+    file, module = str(path), open_module(path, reading.target, reading.cflags, language)
     if reading.machine and any(each.machine.name != reading.machine for each in module.functions):
         raise InputError(f"it is for {module.triple}, which --machine cannot change", file)
     functions = [
@@ -131,40 +131,3 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
             outcome = found.get(each.name, "LLVM's output lacks it")
             baselines[allocator, each.name] = Given(allocator, outcome, pace * each.size)
     return Source(file, contents, baselines, module)
-
-
-def read_allocated(source: Source, path: Path) -> list[Allocated]:
-    """Each function of `source` with its allocation in another file, or the reason why it has none."""
-    file, missing = str(path), f"{path} has no allocation of it"
-    first = next(iter(source.contents), None)
-    if isinstance(first, GraphProblem):
-        return [(first, first.file.read_colouring(read_file(path), file))]
-    name = format_of(path, Reading())
-    if name == "mir" and source.module:
-        found = source.module.read_allocated(path)
-        return [(each, found.get(each.name, missing)) for each in source.contents]
-    if name not in OWN_FORMATS:
-        raise InputError("an allocation must be .ra, .json or, for input that LLVM reads, .mir", file)
-    # With the input's machine the file need not state one; but a file may hold functions for several.
-    machines = {each.machine.name: each.machine for each in source.contents if isinstance(each, Function)}
-    machine = machines.popitem()[1] if len(machines) == 1 else None
-    theirs = {each.function.name: each for each in OWN_FORMATS[name](read_file(path), file, machine)}
-    return [
-        _match(each, theirs[each.name], file)
-        if isinstance(each, Function) and each.name in theirs
-        else (each, missing)
-        for each in source.contents
-    ]
-
-
-def _match(function: Function, theirs: Stored, file: str) -> Allocated:
-    """An allocator that has changed the program fails its check, like one that has lost a value."""
-    if theirs.allocation is None:
-        raise InputError(f"function {function.name} has no locations, so there is nothing to check", file)
-    try:
-        with located(file):
-            matched = match_allocation(function, theirs)
-    except InputError as difference:
-        return function, str(difference)
-    assert matched.allocation is not None
-    return matched.function, matched.allocation

@@ -58,6 +58,8 @@ class Reading:
     cflags: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if isinstance(self.cflags, str):
+            raise InputError("cflags must be a list of words, such as ['-O2', '-g']")
         if self.input_format not in (None, *SUFFIXES):
             raise InputError(f"the format must be one of {', '.join(SUFFIXES)}, not {self.input_format!r}")
         if self.stack_slots is not None and not 0 <= self.stack_slots <= limits.STACK_SLOTS:

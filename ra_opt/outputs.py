@@ -16,8 +16,8 @@ from ra_opt.graph_problem import GraphProblem
 from ra_opt.inputs import Source
 from ra_opt.options import BASELINES
 
-OWN_FORMATS = {".ra": write_text, ".json": write_json}
-LLVM_FORMATS = (".mir", ".s", ".o")
+WRITERS = {".ra": write_text, ".json": write_json}
+LLVM_SUFFIXES = (".mir", ".s", ".o")
 
 
 class Output:
@@ -26,11 +26,11 @@ class Output:
         self.source, self.path, self.suffix = source, path, Path(path).suffix.lower()
         self.functions = {each.name: each for each in source.contents if isinstance(each, Function)}
         self.graph = next((each for each in source.contents if isinstance(each, GraphProblem)), None)
-        possible = [*OWN_FORMATS]
+        possible = [*WRITERS]
         if self.graph:
             possible = [".ra"]
         elif source.module:
-            possible += LLVM_FORMATS
+            possible += LLVM_SUFFIXES
         elif all(is_svp64(each.machine) for each in self.functions.values()):
             possible.append(".s")
         if self.suffix not in possible:
@@ -39,7 +39,7 @@ class Output:
 
     @property
     def through_llvm(self) -> bool:
-        return self.source.module is not None and self.suffix in LLVM_FORMATS
+        return self.source.module is not None and self.suffix in LLVM_SUFFIXES
 
     def write(self, results: Sequence[Result]) -> None:
         """`results` has at most one for each function. LLVM allocates any function that has none."""
@@ -59,9 +59,9 @@ class Output:
         if module and self.through_llvm:
             with draft_of(self.path) as draft:
                 module.write(allocations, draft)
-        elif self.suffix in OWN_FORMATS:
+        elif self.suffix in WRITERS:
             stored = [Stored(self.functions[name], each) for name, each in allocations.items()]
-            write_whole(self.path, OWN_FORMATS[self.suffix](stored))
+            write_whole(self.path, WRITERS[self.suffix](stored))
         else:
             kernels = (write_assembly(self.functions[name], each) for name, each in allocations.items())
             write_whole(self.path, "\n".join(kernels))

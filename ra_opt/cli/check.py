@@ -28,8 +28,8 @@ def add_parsers(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ra_opt.allocated import read_allocated
     from ra_opt.cli import running
-    from ra_opt.inputs import read_allocated
     from ra_opt.planning import options_for
     from ra_opt.review import plan_review, review
     from ra_reports.tables import format_results

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import ra_opt
+
 # A ring of five has no triangle, and still needs three colours.
 RING = "p edge 5 5\ne 1 2\ne 2 3\ne 3 4\ne 4 5\ne 5 1\n"
 
@@ -21,6 +23,11 @@ def test_fewest_registers_or_fewest_spills(cli, option, expected):
     assert (row["objective"], row["cost"], row["registers"], row["spills"]) == expected
     [checked] = cli(f"check ring.col colours.ra {option} --json").rows
     assert (checked["status"], checked["cost"]) == ("optimal", row["cost"])
+
+
+def test_the_api_takes_a_graph_by_its_path():
+    [result] = ra_opt.compare("ring.col", ["optimal"], registers=2)
+    assert (result.cost, len(result.colouring)) == (1, 5)
 
 
 def test_a_wrong_colouring_is_rejected(cli):
