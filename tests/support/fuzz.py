@@ -182,9 +182,9 @@ def _kind(piece):
 
 def _members(tree):
     """Every container of a JSON tree, with each of its keys."""
-    for key in tree if isinstance(tree, dict) else range(len(tree)):
-        yield tree, key
-        if isinstance(tree[key], dict | list):
+    if isinstance(tree, dict | list):
+        for key in tree if isinstance(tree, dict) else range(len(tree)):
+            yield tree, key
             yield from _members(tree[key])
 
 
@@ -194,7 +194,7 @@ def mutate_json(choose, text, donor):
         tree = json.loads(text)
         members, spare = list(_members(tree)), list(_members(json.loads(choose.choice([text, donor]))))
         (parent, key), (source, name) = choose.choice(members), choose.choice(spare)
-    except (ValueError, TypeError, IndexError, RecursionError):
+    except (ValueError, IndexError, RecursionError):
         return mutate(choose, text, donor)
     match choose.randrange(8):
         case 0:
