@@ -15,8 +15,16 @@ from ra_ir.liveness import used_lanes
 
 def normalise(function: Function) -> Function:
     """`function`, which has been verified, in normal form."""
+    return _merge(function, _equal_parameters(function, parameter_sources(function)))
+
+
+def prune_parameters(function: Function) -> Function:
+    """`function` without the parameters that nothing reads."""
+    return _merge(function, {lane: lane for lane in parameter_sources(function)})
+
+
+def _merge(function: Function, leader: dict[Lane, Lane]) -> Function:
     sources = parameter_sources(function)
-    leader = _equal_parameters(function, sources)
     needed = _needed_parameters(function, sources, leader)
     if len(needed) == len(sources):
         return function

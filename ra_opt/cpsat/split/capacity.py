@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from ra_ir.machine import Bank
 from ra_opt.cpsat.split.network import Mask, Network, Point
-from ra_opt.cpsat.split.program import ZERO, Program, Variable
+from ra_opt.cpsat.split.program import ONE, ZERO, Program, Variable
 
 Occupant = tuple[range, Variable]
 
@@ -75,9 +75,15 @@ class Capacities:
                 if before[points.stop] > before[points.start]:
                     self._add_row(self.network.bank_units[name], terms)
 
+    def room(self, units: Mask) -> Counter[Variable]:
+        """A sum that is at least the number of `units` that are free or paid for."""
+        paid = {variable: 1 for kind, variable in self.paid.items() if kind & units}
+        return Counter({ONE: (units & ~self.priced).bit_count(), **paid})
+
     def _add_row(self, units: Mask, terms: dict[Variable, int]) -> None:
-        terms.update({variable: -1 for kind, variable in self.paid.items() if kind & units})
-        self.program.add(terms, (units & ~self.priced).bit_count())
+        for variable, factor in self.room(units).items():
+            terms[variable] = terms.get(variable, 0) - factor
+        self.program.add(terms, 0)
 
 
 def crowds(occupants: list[Occupant]) -> Iterator[tuple[range, dict[Variable, int]]]:

@@ -1,12 +1,13 @@
 """Cuts that give back to the relaxation a little of what register names know. Each holds for every allocation."""
 
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ra_ir.function import Lane
 from ra_opt.cpsat.split.capacity import Occupant, crowds
 from ra_opt.cpsat.split.model import Relaxation
-from ra_opt.cpsat.split.network import Link, Mask, Point, Station
+from ra_opt.cpsat.split.network import Link, Mask, Station
 from ra_opt.cpsat.split.program import ONE, ZERO, Variable
 
 
@@ -26,20 +27,17 @@ class Trace:
 
 
 @dataclass(frozen=True)
-class Leg:
-    """A lane is in one named register at a station, and in another at a later one in the same block."""
+class Deadlock:
+    """Some lanes fill a set of registers, as two do that are about to swap.
 
-    start: tuple[Lane, Point]
-    end: tuple[Lane, Point]
-    source: Mask
-    target: Mask
+    While they all live, nothing can be written there until one of them has a copy somewhere else. That is
+    the third move of a swap.
+    """
 
-
-@dataclass(frozen=True)
-class Cycle:
-    """Each lane goes to the register that another leaves, at times that overlap. That takes one more move."""
-
-    legs: tuple[Leg, ...]
+    units: Mask
+    lanes: frozenset[Lane]
+    block: int
+    edge: int | None
 
 
 def add_trace(model: Relaxation, trace: Trace) -> None:
@@ -70,6 +68,7 @@ def _mark_register(model: Relaxation, anchor: Station, links: list[Link], pool: 
 
     def mark(station: Station) -> Variable:
         if station not in marks:
+            model.focus(station)
             marks[station] = program.variable() if counts(station) else ZERO
             program.at_most([marks[station]], counts(station))
             occupants.append((range(station.point, station.point + 1), marks[station]))
@@ -81,6 +80,7 @@ def _mark_register(model: Relaxation, anchor: Station, links: list[Link], pool: 
         carried = []
         for end in link.ends:
             held = [hold.count for hold in holds if hold.end is end]
+            model.focus(link)
             carried.append(program.variable() if held else ZERO)
             program.at_most(carried[-1:], held)
             program.at_most(carried[-1:], [mark(end)])
@@ -98,6 +98,7 @@ def _mark_slot(model: Relaxation, anchor: Station, links: list[Link]) -> Variabl
 
     def mark(station: Station) -> Variable:
         if station not in marks:
+            model.focus(station)
             marks[station] = program.variable()
             program.at_most([marks[station]], [model.state[station].stacked])
             occupants.append((range(station.point, station.point + 1), marks[station]))
@@ -111,6 +112,7 @@ def _mark_slot(model: Relaxation, anchor: Station, links: list[Link]) -> Variabl
         stacked = [model.state[end].stacked for end in link.ends]
         program.at_most([mark(link.start), *stacked], [*after, before, spills])
         if link.points:
+            model.focus(link)
             carried = program.variable()
             program.at_most(after, [carried, spills])
             program.at_most([mark(link.start), *stacked], [carried, before, spills])
@@ -125,42 +127,55 @@ def _one_at_a_time(model: Relaxation, occupants: list[Occupant], exists: Variabl
     return exists
 
 
-def add_cycles(model: Relaxation, cycles: list[Cycle]) -> None:
-    """With one write each, the first would destroy a lane that has no other copy."""
-    program = model.program
+def add_deadlocks(model: Relaxation, deadlocks: Iterable[Deadlock]) -> None:
+    network, program = model.network, model.program
     hidden: dict[Link, Variable] = {}
     """Writes to scratch space, which no station sees."""
-    for cycle in cycles:
-        terms: dict[Variable, int] = defaultdict(int)
-        for leg in cycle.legs:
-            start, end = model.network.station(*leg.start), model.network.station(*leg.end)
-            if leg.source not in model.state[start].count or leg.target not in model.state[end].count:
-                break
-            for pool, count in model.state[start].count.items():
-                terms[count] += 2 if pool == leg.source else -1
-            terms[model.state[end].count[leg.target]] += 2
-            for link in route(start, end):
-                if link.weight is not None and link not in hidden:
-                    rates = model.rates(link.lane)
-                    hidden[link] = program.variable(1, int(link.weight * min(rates.write, rates.spill)))
-                counts, held = model.writes(link)
-                for variable in (*counts, hidden.get(link, ZERO), ONE):
-                    terms[variable] -= 1
-                for variable in (*held, model.passage[link].stays):
-                    terms[variable] += 1
-        else:
-            program.add(terms, 3 * len(cycle.legs) - 1)
 
+    def escapes(link: Link, units: Mask) -> Counter[Variable]:
+        """A sum that is 0 only if the lane is in `units`, and nowhere else, all through the link."""
+        assert link.start is not None and link.weight is not None
+        passage, terms = model.passage[link], Counter({ONE: 1})
+        if link.lane in network.liveness.constants:
+            inside = [hold.count for hold in passage.holds if not hold.source & ~units]
+            terms[max(inside, default=ZERO)] -= 1
+            return terms if all(program.upper[each] == 1 for each in inside) else Counter({ONE: 1})
+        if link not in hidden:
+            model.focus(link)
+            rates = model.rates(link.lane)
+            hidden[link] = program.variable(1, int(link.weight * min(rates.write, rates.spill)))
+        counts, held = model.writes(link, ~units)
+        outside = [count for pool, count in model.state[link.start].count.items() if pool & ~units & ~link.lost]
+        terms.update([hidden[link], *counts, *outside])
+        terms.subtract([passage.stays, *held])
+        return terms
 
-def route(start: Station, end: Station) -> list[Link]:
-    """The links from `start` to `end`, with no branch or join between the two."""
-    for link in start.outward:
-        links = [link]
-        while end not in links[-1].ends:
-            onward = [each for station in links[-1].ends if station.lane == start.lane for each in station.outward]
-            if len(onward) != 1 or onward[0].block != link.block or onward[0].start is start:
-                break
-            links.append(onward[0])
-        else:
-            return links
-    raise AssertionError("no route")
+    for deadlock in deadlocks:
+        links = {
+            lane: [
+                link
+                for station in network.stations_of[lane]
+                for link in station.outward
+                if (link.block, link.edge) == (deadlock.block, deadlock.edge) and link.weight is not None
+            ]
+            for lane in sorted(deadlock.lanes)
+        }
+        for mover in (link for each in links.values() for link in each):
+            window = set(network.moments(mover))
+            room, present = model.capacities.room(deadlock.units), 0
+            for others in links.values():
+                around = [link for link in others if not window.isdisjoint(network.moments(link))]
+                if window <= {moment for link in around for moment in network.moments(link)}:
+                    present += 1
+                    room[ONE] -= 1
+                    for link in around:
+                        room.update(escapes(link, deadlock.units))
+            for end in mover.ends if present == len(links) else ():
+                for pool, count in model.state[end].count.items():
+                    if not pool & ~deadlock.units:
+                        terms = {variable: -program.upper[count] * factor for variable, factor in room.items()}
+                        terms[count] = terms.get(count, 0) + 1
+                        for hold in model.passage[mover].holds:
+                            if hold.end is end and hold.target == pool:
+                                terms[hold.count] = terms.get(hold.count, 0) - 1
+                        program.add(terms, 0)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.errors import GaveUp
@@ -12,6 +13,16 @@ from ra_opt.cpsat.split.network import Point
 from ra_opt.cpsat.split.threads import Threads
 
 Content = dict[Unit, Lane]
+
+
+class Copy(NamedTuple):
+    """A parallel copy: in a block, before `point`, or on one of its edges that gets a block of its own."""
+
+    block: int
+    point: Point
+    edge: int | None
+    before: Content
+    transfers: list[Transfer]
 
 
 class Emitter:
@@ -27,8 +38,8 @@ class Emitter:
                 self.ending[last].append(thread.unit)
                 written.add(thread.unit)
         self.sequencer = Sequencer(self.network.prices, written)
-        self.cycles: list[tuple[int, Point, list[Transfer]]] = []
-        """The parallel copies that took more moves than they have transfers, by block and next point."""
+        self.cycles: list[Copy] = []
+        """The parallel copies that took more moves than they have transfers."""
 
     def run(self) -> Allocation:
         placed: dict[int, BlockAllocation] = {}
@@ -50,7 +61,7 @@ class Emitter:
             for unit in ended:
                 del content[unit]
             content.update(begun)
-            before.append(self.moves(previous, wanted, content, weight, number, point))
+            before.append(self.moves(Copy(number, point, None, previous, []), wanted, content, weight))
             for unit in self.ending.get(point, ()):
                 del content[unit]
             content.update(self.starting.get(point + 1, ()))
@@ -71,18 +82,18 @@ class Emitter:
             if wanted and self.function.edge_site(number, index) is EdgeSite.NONE:
                 raise GaveUp("an edge that cannot be split needs a move")
             weight = network.prices.edge_weight(number, index)
-            edges.append(self.moves(surviving, wanted, after, weight, number, point))
+            own_block = self.function.edge_site(number, index) is EdgeSite.NEW_BLOCK
+            copy = Copy(number, point, index if own_block else None, surviving, [])
+            edges.append(self.moves(copy, wanted, after, weight))
         return BlockAllocation(tuple(operands), tuple(before), tuple(edges))
 
-    def moves(
-        self, previous: Content, wanted: Content, after: Content, weight: int, block: int, point: Point
-    ) -> tuple[Edit, ...]:
+    def moves(self, copy: Copy, wanted: Content, after: Content, weight: int) -> tuple[Edit, ...]:
         if not wanted:
             return ()
         holders: dict[Lane, list[Unit]] = defaultdict(list)
-        for unit, lane in previous.items():
+        for unit, lane in copy.before.items():
             holders[lane].append(unit)
-        transfers = []
+        transfers = copy.transfers
         for unit, lane in wanted.items():
             # A register before a slot, and one that keeps its lane before one that is overwritten.
             source = min(holders[lane], key=lambda each: (each >= STACK, each in wanted, each), default=None)
@@ -95,7 +106,7 @@ class Emitter:
             transfers.append(Transfer(unit, source, lane))
         edits = self.sequencer.sequence(transfers, set(after), weight)
         if sum(len(edit.target) for edit in edits) > len(transfers):
-            self.cycles.append((block, point, transfers))
+            self.cycles.append(copy)
         return tuple(edits)
 
     def is_best_made(self, lane: Lane, target: Unit, source: Unit | None, live: Iterable[Lane]) -> bool:

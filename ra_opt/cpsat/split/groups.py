@@ -1,9 +1,10 @@
 """Groups of threads that are to share one unit, and how joints merge them."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from ra_opt.cpsat.split.network import Mask
+from ra_opt.cpsat.split.network import Mask, Point
 from ra_opt.cpsat.split.threads import Joint, Thread
 
 
@@ -23,32 +24,68 @@ def span_of(thread: Thread, points: int) -> int:
     return span
 
 
-def coalesce(
-    threads: Iterable[Thread], joints: Iterable[Joint], points: int, allowed: Callable[[Thread, int], Mask]
-) -> tuple[list[Group], list[Joint]]:
-    """Merge along `joints`, dearest first, while the group has a unit and does not overlap itself.
+class Merger:
+    """Merges threads along joints, dearest first, while a group has a unit and does not overlap itself."""
 
-    Also return the joints that were wanted and could not be kept.
-    """
-    group_of = {}
-    for thread in threads:
-        span = span_of(thread, points)
-        group_of[thread] = Group([thread], span, allowed(thread, span))
-    broken = []
-    for joint in sorted(joints, key=lambda each: (each.optional, -each.weight)):
-        large, small = group_of[joint.first], group_of[joint.second]
-        # A move that is paid for stays, but a thread on its own may join either side of it.
-        if large is small or (joint.optional and len(large.threads) > 1 < len(small.threads)):
-            continue
-        if large.span & small.span or not large.allowed & small.allowed:
-            if not joint.optional:
-                broken.append(joint)
-            continue
-        if len(large.threads) < len(small.threads):
+    def __init__(
+        self,
+        threads: Iterable[Thread],
+        joints: list[Joint],
+        points: int,
+        narrow: Callable[[Mask, int], Mask] = lambda allowed, _: allowed,
+    ) -> None:
+        """`narrow` gives the units that a thread can have, from those that it allows and from its span."""
+        self.joints, self.points = joints, points
+        self.group_of: dict[Thread, Group] = {}
+        for thread in threads:
+            span = span_of(thread, points)
+            self.group_of[thread] = Group([thread], span, narrow(thread.allowed, span))
+        self.broken: list[Joint] = []
+        """The joints that were wanted and could not be kept."""
+        for joint in sorted(joints, key=lambda each: (each.optional, -each.weight)):
+            self._merge(joint)
+        self.groups = list(dict.fromkeys(self.group_of.values()))
+
+    def _merge(self, joint: Joint) -> None:
+        large, small = self.group_of[joint.first], self.group_of[joint.second]
+        if len(large.threads) < len(small.threads) or (len(large.threads) == 1 and joint.first.is_middle):
             large, small = small, large
+        # A move that is paid for stays, but a thread in the middle of one joins either side.
+        if large is small or (joint.optional and (len(small.threads) > 1 or not small.threads[0].is_middle)):
+            return
+        if large.span & small.span or not large.allowed & small.allowed:
+            self.broken += [] if joint.optional else [joint]
+            return
         large.threads += small.threads
         large.span |= small.span
         large.allowed &= small.allowed
-        for thread in small.threads:
-            group_of[thread] = large
-    return list(dict.fromkeys(group_of.values())), broken
+        self.group_of.update(dict.fromkeys(small.threads, large))
+
+    def conflicts(self) -> Iterator[tuple[list[Thread], Point]]:
+        """For each broken joint, a short chain of joined threads through it whose ends overlap, and where."""
+        neighbours: dict[Thread, list[Thread]] = defaultdict(list)
+        for first, second, *_ in self.joints if self.broken else ():
+            if self.group_of[first] is self.group_of[second]:
+                neighbours[first].append(second)
+                neighbours[second].append(first)
+
+        def path(origin: Thread, span: int) -> list[Thread]:
+            came_from, pending = {origin: origin}, deque([origin])
+            while pending:
+                found = [pending.popleft()]
+                if span_of(found[0], self.points) & span:
+                    while found[-1] is not origin:
+                        found.append(came_from[found[-1]])
+                    return found
+                for other in neighbours[found[0]]:
+                    if other not in came_from:
+                        came_from[other] = found[0]
+                        pending.append(other)
+            return []
+
+        for joint in self.broken:
+            if one := path(joint.first, self.group_of[joint.second].span):
+                span = span_of(one[0], self.points)
+                other = path(joint.second, span)
+                overlap = span & span_of(other[0], self.points)
+                yield [*one, *reversed(other)], (overlap & -overlap).bit_length() - 1

@@ -25,7 +25,7 @@ from ra_ir.machine import EditKind
 from ra_opt.cpsat.split.capacity import Capacities
 from ra_opt.cpsat.split.network import Demand, Link, Mask, Network, Station
 from ra_opt.cpsat.split.pools import Pools
-from ra_opt.cpsat.split.program import ONE, ZERO, Program, Variable
+from ra_opt.cpsat.split.program import ONE, ZERO, Owner, Program, Variable
 
 MANY = 64
 """More slots than one lane has any use for at once."""
@@ -78,12 +78,21 @@ class Relaxation:
         self._leaving = self._lanes_that_may_leave()
         self.add_stack_operands()
         for station in network.stations:
+            self.focus(station)
             self.add_station(station)
         for link in network.links:
+            self.focus(link)
             self.add_link(link)
         for station in network.stations:
             self.add_demands(station)
         self.capacities.add_rows()
+
+    def focus(self, part: Station | Link) -> None:
+        """Make `part` the owner of the next variables."""
+        if isinstance(part, Station):
+            self.program.owner = Owner(part.lane, part.block, part.block, part.block)
+        else:
+            self.program.owner = Owner(part.lane, (part.start or part).block, part.block, part.ends[0].block)
 
     def _upstream(self, duplicated: Collection[Lane]) -> set[Station]:
         """The stations at which a second copy in one pool can be of use."""
@@ -155,6 +164,7 @@ class Relaxation:
         for number, block in enumerate(self.function.blocks if self.prices.stack_slots != 0 else ()):
             for index, instruction in enumerate(block.instructions):
                 chosen: dict[int, Variable] = {}
+                program.owner = Owner(-1, number, number, number)
                 for position, operand in enumerate(instruction.operands):
                     if operand.stack_price is not None:
                         cost = self.prices.block_weight(number) * self.prices.stack_operand(operand)
@@ -233,7 +243,6 @@ class Relaxation:
             self.add_occupancy(link, passage, whole=[hold.count for hold in passage.holds])
             return
         assert link.weight is not None
-        self.program.charge(int(link.weight * self.rates(link.lane).write), *self.writes(link))
         fetches = self.add_fetches(link, passage) if self.may_be_absent(link.lane) else []
         if link.lane in self._leaving:
             self.add_spills(link, passage, fetches)
@@ -245,6 +254,7 @@ class Relaxation:
 
     def add_holds(self, link: Link, fixed: bool) -> list[Hold]:
         program, holds = self.program, []
+        price = 0 if fixed else int((link.weight or 0) * self.rates(link.lane).write)
         before = self.state[link.start].count if link.start else {}
         for end in link.ends:
             for target, after in self.state[end].count.items():
@@ -256,7 +266,7 @@ class Relaxation:
                     Hold(end, each, target, program.variable(min(program.upper[before[each]], program.upper[after])))
                     for each in sources
                 ]
-                program.at_most([hold.count for hold in parts], [after])
+                program.charge(price, [after], [hold.count for hold in parts])
                 if fixed:
                     program.at_most([after], [hold.count for hold in parts])
                 holds += parts
@@ -301,7 +311,8 @@ class Relaxation:
             passage.stays = ZERO
         elif len(held) == 1 and counts == resident and not self.capacities.is_counted(passage.holds[0].target):
             passage.stays = held[0]  # Within its one pool, the lane has no reason to move.
-            program.at_most(held, [self.state[link.start].resident])
+            if list(self.state[link.start].count.values()) != [self.state[link.start].resident]:
+                program.at_most(held, [self.state[link.start].resident])
         else:
             passage.stays = program.variable()
             program.at_most([passage.stays], [self.state[link.start].resident])
@@ -310,8 +321,6 @@ class Relaxation:
         surcharge = int(link.weight * rates.fetch) - int(link.weight * rates.write)
         if len(resident) == 1:
             plus, minus = resident, [passage.stays]
-            if passage.stays not in held:
-                program.at_most(minus, plus)
         else:
             plus, minus = [program.variable()], []
             for each in resident:
@@ -371,6 +380,7 @@ class Relaxation:
     def add_jump(self, link: Link, edge: int, passage: Passage) -> None:
         program = self.program
         if (link.block, edge) not in self._jumps:
+            program.owner = Owner(-1, link.block, link.block, link.ends[0].block)
             self._jumps[link.block, edge] = program.variable(1, self.prices.jump_cost(link.block, edge))
         jump = self._jumps[link.block, edge]
         program.only_if([passage.spills], [], [jump])

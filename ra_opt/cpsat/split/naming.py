@@ -13,7 +13,7 @@ from itertools import count
 from ra_ir.errors import GaveUp
 from ra_ir.function import UNDEFINED
 from ra_ir.machine import STACK
-from ra_opt.cpsat.split.groups import Group, coalesce, span_of
+from ra_opt.cpsat.split.groups import Group, Merger, span_of
 from ra_opt.cpsat.split.network import Mask, units_of
 from ra_opt.cpsat.split.threads import Joint, Piece, Thread, Threads
 
@@ -30,10 +30,7 @@ class Naming:
             self.joints_of[joint.second].append(joint)
         self.taken: dict[int, int] = defaultdict(int)
         self.members: dict[int, dict[Group, None]] = defaultdict(dict)
-        self.overlaps: list[Joint] = []
-        """The joints that would have made a group overlap itself, or left it no unit."""
-        self.merged: dict[Thread, Group] = {}
-        """Where there are such joints, the group that each thread was merged into."""
+        self.mergers: dict[str | None, Merger] = {}
         self.crowded = False
         """Whether some group had to be split for want of a unit."""
         self.preferred: list[int] = []
@@ -44,12 +41,9 @@ class Naming:
 
     def merge(self, bank: str | None) -> list[Group]:
         threads = (thread for thread in self.plan.threads if thread.bank == bank)
-        joints = (joint for joint in self.plan.joints if joint.first.bank == bank == joint.second.bank)
-        groups, broken = coalesce(threads, joints, self.points, lambda thread, _: thread.allowed)
-        self.overlaps += broken
-        for group in groups if broken else ():
-            self.merged.update(dict.fromkeys(group.threads, replace(group)))
-        return groups
+        joints = [joint for joint in self.plan.joints if joint.first.bank == bank == joint.second.bank]
+        self.mergers[bank] = Merger(threads, joints, self.points)
+        return [replace(group) for group in self.mergers[bank].groups]
 
     def name_slots(self) -> None:
         groups = sorted(self.merge(None), key=lambda group: group.span & -group.span)
@@ -72,7 +66,7 @@ class Naming:
         for group in sorted(left, key=self.heat, reverse=True):
             if not self.try_assign(group):
                 self.split(group)
-        if left or self.overlaps:
+        if left or self.mergers[bank].broken:
             self.mend_joints(bank)
 
     def heat(self, group: Group) -> int:
@@ -163,9 +157,8 @@ class Naming:
             for joint in self.joints_of[thread]
             if joint.first is thread and joint.second in inside
         ]
-        parts, broken = coalesce(
-            group.threads, joints, self.points, lambda thread, span: self.free_units(thread.allowed, span)
-        )
+        merger = Merger(group.threads, joints, self.points, self.free_units)
+        parts, broken = merger.groups, merger.broken
         costs = self.network.prices.unit_costs
         unpaid = min(units_of(group.allowed & ~self.available), key=costs.__getitem__, default=None)
         homeless = [part.threads[0] for part in parts if not part.allowed]

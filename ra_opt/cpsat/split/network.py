@@ -84,8 +84,7 @@ _Open = tuple[Station | None, Mask]
 
 
 class Network:
-    def __init__(self, prices: Prices, pins: Iterable[Pin] = (), bits: dict[Lane, int] | None = None) -> None:
-        """`bits` overrides how many bits of a lane must survive a trim."""
+    def __init__(self, prices: Prices, pins: Iterable[Pin] = ()) -> None:
         self.prices, self.function = prices, prices.function
         function = self.function
         self.liveness = Liveness(function)
@@ -102,7 +101,6 @@ class Network:
         self.stations_of: dict[Lane, list[Station]] = defaultdict(list)
         self.links: list[Link] = []
         self.parameters = {lane for block in function.blocks for lane in block.parameters}
-        self._bits = bits or {}
         self._masks: dict[object, Mask] = {}
         self._pins: dict[tuple[int, int], set[Lane]] = defaultdict(set)
         for lane, block, index in pins:
@@ -124,8 +122,10 @@ class Network:
         """The point at which an instruction reads. It writes at the next."""
         return self.entry[block] + 1 + 2 * index
 
-    def station(self, lane: Lane, point: Point) -> Station:
-        return next(each for each in self.stations_of[lane] if each.point == point)
+    def moments(self, link: Link) -> range:
+        """When a link's edits can be made: each as the point that follows it, in steps of an instruction."""
+        first = link.points.start + (not self.is_read(link.block, link.points.start))
+        return range(first, link.points.stop + 1, 2) if link.edge is None else range(1)
 
     def block_at(self, point: Point) -> int:
         return self.order[bisect_right(self.order, point, key=self.entry.__getitem__) - 1]
@@ -195,10 +195,7 @@ class Network:
 
     def _lost(self, instruction: Instruction, lane: Lane) -> Mask:
         value = self.function.value_of[lane]
-        lost = self.mask(instruction.clobbers)
-        if instruction.trim and self._bits.get(lane, value.bits) > instruction.trim.bits:
-            lost |= self.mask(instruction.trim.units)
-        return lost & self.bank_units[value.bank.name]
+        return self.mask(instruction.destroys(value.bits)) & self.bank_units[value.bank.name]
 
     def _add_instruction(
         self,

@@ -1,12 +1,20 @@
 """An integer program of rows `sum(plus) - sum(minus) <= limit`, kept in plain lists for speed."""
 
 from collections.abc import Iterable, Sequence
-
-from ortools.sat.python import cp_model
+from typing import NamedTuple
 
 Variable = int
 ZERO: Variable = 0
 ONE: Variable = 1
+
+
+class Owner(NamedTuple):
+    """The lane that a variable is about, and the blocks that it touches. -1 stands for none in particular."""
+
+    lane: int = -1
+    first: int = -1
+    middle: int = -1
+    last: int = -1
 
 
 class Program:
@@ -15,18 +23,32 @@ class Program:
     def __init__(self) -> None:
         self.upper = [0, 1]
         self.cost = [0, 0]
-        self.rows: list[tuple[dict[Variable, int], int]] = []
+        self.owner = Owner()
+        """Who owns the variables that are made next."""
+        self.owners = [self.owner, self.owner]
+        self.columns: list[Variable] = []
+        self.factors: list[int] = []
+        self.row_ends = [0]
+        self.limits: list[int] = []
+        self.slack_prices: dict[int, int] = {}
+        """For each row whose slack is part of the objective, its price."""
 
     def variable(self, upper: int = 1, cost: int = 0) -> Variable:
         self.upper.append(upper)
         self.cost.append(cost)
+        self.owners.append(self.owner)
         return len(self.upper) - 1
 
-    def charge(self, price: int, plus: Iterable[Variable], minus: Iterable[Variable] = ()) -> None:
+    def charge(self, price: int, plus: Sequence[Variable], minus: Sequence[Variable]) -> None:
+        """Demand that `sum(plus) - sum(minus)` is not negative, and add it to the objective at `price`."""
         for variable in plus:
             self.cost[variable] += price
         for variable in minus:
             self.cost[variable] -= price
+        row = len(self.limits)
+        self.at_most(minus, plus)
+        if row < len(self.limits):
+            self.slack_prices[row] = price
 
     def at_most(self, plus: Iterable[Variable], minus: Iterable[Variable] = (), limit: int = 0) -> None:
         terms: dict[Variable, int] = {}
@@ -44,7 +66,10 @@ class Program:
             if factor > 0:
                 most += factor * upper[variable]
         if most > limit:
-            self.rows.append((terms, limit))
+            self.columns += terms
+            self.factors += terms.values()
+            self.row_ends.append(len(self.columns))
+            self.limits.append(limit)
 
     def only_if(self, plus: Sequence[Variable], minus: Sequence[Variable], switches: Sequence[Variable]) -> None:
         """`sum(plus) - sum(minus)` is positive only if one of `switches` is."""
@@ -53,24 +78,3 @@ class Program:
             for variable in variables:
                 terms[variable] = terms.get(variable, 0) + sign
         self.add(terms, 0)
-
-    def objective(self, values: Sequence[int]) -> int:
-        return sum(cost * value for cost, value in zip(self.cost, values) if cost)
-
-    def to_cp_sat(self, fixed: dict[Variable, int] | None = None) -> cp_model.CpModel:
-        """The program, with the same variable numbers, and with those in `fixed` held to a value."""
-        fixed = {ZERO: 0, ONE: 1} | (fixed or {})
-        model = cp_model.CpModel()
-        proto = model.proto
-        for variable, upper in enumerate(self.upper):
-            value = fixed.get(variable)
-            proto.variables.add().domain.extend((0, upper) if value is None else (value, value))
-        for terms, limit in self.rows:
-            linear = proto.constraints.add().linear
-            linear.vars.extend(list(terms))
-            linear.coeffs.extend(list(terms.values()))
-            linear.domain.extend((cp_model.INT_MIN, limit))
-        priced = [variable for variable, cost in enumerate(self.cost) if cost]
-        proto.objective.vars.extend(priced)
-        proto.objective.coeffs.extend([self.cost[variable] for variable in priced])
-        return model

@@ -1,93 +1,89 @@
 """Where naming cost more than the solution said, what the relaxation has to learn."""
 
-from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ra_ir.function import Lane
+from ra_ir.function import UNDEFINED, Lane
 from ra_ir.machine import STACK
 from ra_ir.sequencer import Transfer
-from ra_opt.cpsat.split.cuts import Cycle, Leg, Trace, add_cycles, add_trace
-from ra_opt.cpsat.split.emit import Emitter
-from ra_opt.cpsat.split.groups import span_of
+from ra_opt.cpsat.split.cuts import Deadlock, Trace, add_deadlocks, add_trace
+from ra_opt.cpsat.split.emit import Copy, Emitter
+from ra_opt.cpsat.split.groups import Merger
 from ra_opt.cpsat.split.model import Relaxation
 from ra_opt.cpsat.split.naming import Naming
-from ra_opt.cpsat.split.network import Link, Network, Pin, Point, Station
-from ra_opt.cpsat.split.threads import Joint, Thread, Threads
+from ra_opt.cpsat.split.network import Network, Pin
+from ra_opt.cpsat.split.threads import Joint, Piece, Thread, Threads
 
 
 @dataclass
 class Lessons:
     pins: set[Pin] = field(default_factory=set)
     traces: dict[Trace, None] = field(default_factory=dict)
-    cycles: dict[Cycle, None] = field(default_factory=dict)
+    deadlocks: dict[Deadlock, None] = field(default_factory=dict)
     margin: int = 0
     """How far below a full bank a point counts as tight."""
 
     @property
     def size(self) -> int:
-        return len(self.pins) + len(self.traces) + len(self.cycles) + self.margin
+        return len(self.pins) + len(self.traces) + len(self.deadlocks) + self.margin
 
     def relaxation(self, network: Network) -> Relaxation:
         traced = {lane for trace in self.traces for lane in trace.lanes}
         model = Relaxation(network, traced, self.margin)
         for trace in self.traces:
             add_trace(model, trace)
-        add_cycles(model, list(self.cycles))
+        add_deadlocks(model, self.deadlocks)
         return model
 
     def learn(self, plan: Threads, naming: Naming, emitter: Emitter | None) -> None:
         self.pins |= plan.pins
+        for bank, merger in naming.mergers.items():
+            self._trace(plan.network, merger, on_stack=bank is None)
+        for copy in emitter.cycles if emitter else ():
+            rings = _rings(copy.transfers)
+            # Rings through one pool are each other's way out, unless they are taken together too.
+            for ring in [*rings, [each for ring in rings for each in ring]] if len(rings) > 1 else rings:
+                deadlock = _deadlock(plan, copy, ring)
+                if deadlock in self.deadlocks and copy.edge is None:
+                    # The cut did not bite, as some lane's link reaches back to before another lane's life.
+                    index = plan.network.instruction_at(copy.block, copy.point)
+                    last = len(plan.network.function.blocks[copy.block].instructions) - 1
+                    around = {max(index - 1, 0), index} if 0 <= index <= last else {last}
+                    self.pins.update((each.lane, copy.block, at) for each in ring for at in around)
+                self.deadlocks[deadlock] = None
+
+    def foresee(self, network: Network) -> None:
+        """Trace the webs that overlap themselves even if no lane ever moves, which saves rounds of solving."""
+        threads: dict[Lane, Thread] = {}
+        joints = []
+
+        def thread(lane: Lane) -> Thread:
+            if lane not in threads:
+                stations = network.stations_of[lane]
+                spans = [range(each.point, each.point + 1) for each in stations]
+                spans += [link.points for each in stations for link in each.outward]
+                threads[lane] = Thread("", -1, [Piece(lane, each[0], each[-1]) for each in spans if each])
+            return threads[lane]
+
+        for link in network.links:
+            # The relaxation knows already that a link with several ends needs several copies.
+            if len(link.ends) == 1 and link.lane not in network.liveness.constants:
+                end = link.ends[0]
+                if end.lane not in (link.lane, UNDEFINED) and end.bank.copyable:
+                    weight = network.prices.block_weight(link.block) if link.weight is None else link.weight
+                    joints.append(Joint(thread(link.lane), thread(end.lane), weight))
+        self._trace(network, Merger(threads.values(), joints, network.point_count), on_stack=False)
+
+    def _trace(self, network: Network, merger: Merger, on_stack: bool) -> None:
         known = set(self.traces)
-        for joint in naming.overlaps:
-            self._learn_trace(naming, joint, known)
-        for block, point, transfers in emitter.cycles if emitter else ():
-            for ring in _rings(transfers):
-                legs = [_leg(plan, block, point, transfer) for transfer in ring]
-                if all(legs):
-                    self.cycles[Cycle(tuple(leg for leg in legs if leg))] = None
-
-    def _learn_trace(self, naming: Naming, joint: Joint, known: set[Trace]) -> None:
-        network, rival = naming.network, naming.merged[joint.second]
-        one = _path(naming, joint.first, lambda each: span_of(each, naming.points) & rival.span)
-        if not one:
-            return
-        span = span_of(one[0], naming.points)
-        other = _path(naming, joint.second, lambda each: span_of(each, naming.points) & span)
-        lanes = dict.fromkeys(piece.lane for each in (*one, *reversed(other)) for piece in each.pieces)
-        lanes = {lane: None for lane in lanes if lane >= 0}
-        on_stack = joint.first.bank is None
-        overlap = span & span_of(other[0], naming.points)
-        point = (overlap & -overlap).bit_length() - 1
-        if on_stack and point < naming.points:
-            block = network.block_at(point)
-            self.pins.update((lane, block, max(0, network.instruction_at(block, point))) for lane in lanes)
-        for anchor in lanes:
-            trace = Trace(anchor, frozenset(lanes), on_stack)
-            if anchor in network.parameters and trace not in known:
-                self.traces[trace] = None
-                break
-
-
-def _path(naming: Naming, origin: Thread, is_goal: Callable[[Thread], int]) -> list[Thread]:
-    """The shortest chain of joints within a group from a goal back to `origin`, or none."""
-    came_from: dict[Thread, Thread | None] = {origin: None}
-    pending = deque([origin])
-    while pending:
-        thread: Thread | None = pending.popleft()
-        assert thread is not None
-        if is_goal(thread):
-            path = []
-            while thread:
-                path.append(thread)
-                thread = came_from[thread]
-            return path
-        for joint in naming.joints_of[thread]:
-            for other in (joint.first, joint.second):
-                if other not in came_from and naming.merged.get(other) is naming.merged[origin]:
-                    came_from[other] = thread
-                    pending.append(other)
-    return []
+        for chain, point in merger.conflicts():
+            lanes = dict.fromkeys(piece.lane for each in chain for piece in each.pieces if piece.lane != UNDEFINED)
+            if on_stack and point < network.point_count:
+                # Without stations there, the relaxation would not say which lanes are in slots at the time.
+                block = network.block_at(point)
+                index = max(0, network.instruction_at(block, point + 1))
+                self.pins.update((each.pieces[0].lane, block, index) for each in (chain[0], chain[-1]))
+            traces = (Trace(lane, frozenset(lanes), on_stack) for lane in lanes if lane in network.parameters)
+            self.traces.update(dict.fromkeys([each for each in traces if each not in known][:1]))
 
 
 def _rings(transfers: list[Transfer]) -> list[list[Transfer]]:
@@ -102,43 +98,12 @@ def _rings(transfers: list[Transfer]) -> list[list[Transfer]]:
     return rings
 
 
-def _leg(plan: Threads, block: int, point: Point, transfer: Transfer) -> Leg | None:
-    """The longest stretch around a move over which its lane is in the source alone, and then in the target."""
-    network = plan.network
-    if transfer.source is None or transfer.lane in network.liveness.constants:
-        return None
-    source, target = 1 << transfer.source, 1 << transfer.target
-
-    def holds(station: Station, pool: int) -> bool:
-        count = plan.model.state[station].count
-        return pool in count and plan.values[count[pool]] > 0
-
-    def covers(link: Link) -> bool:
-        return link.block == block and (point in link.points or link.ends[0].point == point)
-
-    outward = (link for each in network.stations_of[transfer.lane] for link in each.outward)
-    link = next(filter(covers, outward), None)
-    if link is None or link.start is None or not holds(link.start, source):
-        return None
-    start, end = link.start, next((each for each in link.ends if holds(each, target)), None)
-    if end is None:
-        return None
-    if link.edge is None:
-        while _is_plain(start.inward, start.lane, block) and (before := start.inward[0].start):
-            if not holds(before, source):
-                break
-            start = before
-        while end.lane == start.lane and _is_plain(end.outward, end.lane, block) and len(end.inward) == 1:
-            if not holds(end.outward[0].ends[0], target):
-                break
-            end = end.outward[0].ends[0]
-    return Leg((start.lane, start.point), (end.lane, end.point), source, target)
-
-
-def _is_plain(links: list[Link], lane: Lane, block: int) -> bool:
-    return (
-        len(links) == 1
-        and (links[0].block, links[0].edge, links[0].lane, links[0].lost) == (block, None, lane, 0)
-        and [end.lane for end in links[0].ends] == [lane]
-        and links[0].ends[0].block == block
-    )
+def _deadlock(plan: Threads, copy: Copy, ring: list[Transfer]) -> Deadlock:
+    """The counted sets that a ring of moves passes through, with the lanes that they hold."""
+    units = 0
+    for transfer in ring:
+        sets = plan.model.capacities.containing(1 << transfer.target)
+        whole = plan.network.bank_units[plan.network.function.value_of[transfer.lane].bank.name]
+        units |= min(sets, key=int.bit_count, default=whole)
+    lanes = frozenset(lane for unit, lane in copy.before.items() if unit < STACK and units >> unit & 1)
+    return Deadlock(units, lanes, copy.block, copy.edge)

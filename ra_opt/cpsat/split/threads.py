@@ -35,6 +35,8 @@ class Thread:
     operands: list[Place] = field(default_factory=list)
     quarrels: int = 0
     """A bit for each overlap rule. Two threads with a bit in common need different units."""
+    is_middle: bool = False
+    """Whether it lies where a move may be made at either of its ends."""
     unit: int | None = None
 
 
@@ -109,9 +111,14 @@ class Threads:
             key = None if self.values[self.model.operand_on_stack(demand)] else self._any_holder(station, demand.units)
             self.operand_threads[demand.block, demand.index, demand.position] = self._holder(station, *key or (SLOTS, 0))
             self._feed()
+        # A source is taken through its link only once it is known that no hold will bring the lane along.
         while self._unsourced:
-            self._find_source(self._unsourced.pop())
-            self._feed()
+            link = self._unsourced.pop()
+            if link.start and (source := self._source(link)):
+                self._holder(link.start, *source)
+                self._feed()
+        for link in self._written:
+            self._add_source(link)
 
     def _feed(self) -> None:
         while self._unfed:
@@ -167,35 +174,45 @@ class Threads:
         price = rates.write if first.bank else rates.spill + rates.fetch
         self.joints.append(Joint(first, second, int(link.weight * price) + jump, optional))
 
-    def _find_source(self, link: Link) -> None:
-        """Make sure that the lane is somewhere when the link's writes and spills happen."""
-        start, taken = link.start, self._taken[link]
-        if start is None or any(pool != SLOTS for pool, _ in taken):
+    def _source(self, link: Link) -> tuple[Mask, int] | None:
+        """The copy at a link's start from which its writes and spills are made, if they need one."""
+        start = link.start
+        if start is None or any(pool != SLOTS for pool, _ in self._taken[link]):
+            return None
+        register = self._any_holder(start, ~link.lost)
+        stays = register is not None and self.values[self.model.passage[link].stays]
+        slot = (SLOTS, 0) if self._count(start, SLOTS) else None
+        if link.lane in self.network.liveness.constants:
+            rates, remat = self.model.rates(link.lane), self.network.prices.remat(link.lane)
+            if any(pool != SLOTS for pool, _ in self._written[link]):
+                if remat <= (rates.write if stays else rates.fetch):
+                    return None
+            elif not stays:
+                return slot if remat > rates.fetch else None
+            return register if stays else slot
+        if register and (stays or not link.points):
+            return register
+        return slot or register or self._any_holder(start, -1)
+
+    def _add_source(self, link: Link) -> None:
+        start, source = link.start, self._source(link)
+        if start is None or source is None or (source[0] == SLOTS and self._taken[link]):
             return
+        if source not in self._at[start]:
+            source = next(key for key in self._at[start] if (key[0] == SLOTS) == (source[0] == SLOTS))
         registers = [(pool, thread) for pool, thread in self._written[link] if pool != SLOTS]
         slots = [thread for pool, thread in self._written[link] if pool == SLOTS]
-        source = self._any_holder(start, ~link.lost)
-        stays = source is not None and self.values[self.model.passage[link].stays]
-        if link.lane in self.network.liveness.constants:
-            prices, rates = self.network.prices, self.model.rates(link.lane)
-            if source and stays and not registers:
-                self._carry(link, *source, link.points)
-            if not registers or prices.remat(link.lane) <= (rates.write if stays else rates.fetch):
-                return
-        if source and stays and registers:
-            self._movers.append((link, source[0], self._carry(link, *source, range(0)), *registers[0]))
-        elif source and (not link.points or (stays and self._count(start, SLOTS))):
+        stays = self.values[self.model.passage[link].stays] and source[0] & ~link.lost
+        if source[0] == SLOTS or not link.points or (stays and not registers):
             self._carry(link, *source, link.points)
-        elif self._count(start, SLOTS):
-            if not taken:
-                self._carry(link, SLOTS, 0, link.points)
-        elif link.lane not in self.network.liveness.constants:
+        elif stays:
+            self._movers.append((link, source[0], self._carry(link, *source, range(0)), *registers[0]))
+        else:
             points = link.points
             if start.block == link.block and self.network.is_read(start.block, start.point):
-                # The register may be free once the instruction has read it, so the spill comes before.
-                self._holder(start, *self._any_holder(start, -1) or (SLOTS, 0))
+                # The register may be taken once the instruction has read it, so the spill comes before.
                 points = range(start.point, points.stop)
-            elif source:
+            else:
                 self._carry(link, *source, range(0))
             spilled = self._new(link.lane, start, SLOTS, points)
             for thread in slots[:1]:
@@ -245,6 +262,8 @@ class Threads:
                 self._join(link, before, first)
             if last:
                 self._join(link, last, after)
+            if middle:
+                middle.is_middle = True
             chain = [first or before, *([middle] if middle else []), last or after]
             for one, other in zip(chain, chain[1:]):
                 self._join(link, one, other, optional=True)

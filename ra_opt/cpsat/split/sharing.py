@@ -1,0 +1,105 @@
+"""The few ways in which the checker accepts more than the relaxation allows, and a function without them.
+
+A parameter that is undefined on some path may share a unit with another lane, and a value that a trim cuts
+short may still serve a use that reads only its low bits. The relaxation would overcharge both. So the bound
+is taken on a weaker function, of which every allocation of the real one is an allocation too.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from ra_ir.flow import Flow
+from ra_ir.function import UNDEFINED, Function, Lane
+from ra_ir.liveness import Liveness, defined_lanes
+from ra_ir.normal_form import parameter_sources, partly_undefined, prune_parameters
+
+Pair = tuple[Lane, Lane]
+
+
+def weaken(function: Function) -> Function:
+    """`function` itself, if the relaxation bounds it as it is."""
+    return _without(_narrowed(function), _sharing_parameters(function))
+
+
+def _sharing_parameters(function: Function) -> set[Lane]:
+    """The parameters that can be in one unit with another live lane: a greatest fixed point over pairs."""
+    suspects = partly_undefined(function)
+    if not suspects:
+        return set()
+    liveness, rank, sources = Liveness(function), Flow(function).rank, parameter_sources(function)
+    home = liveness.defined_in
+
+    def conditions(pair: Pair) -> list[Pair] | None:
+        """The pairs that must share on the edges where the later lane is bound, if it is a parameter."""
+        earlier, later = sorted(pair, key=lambda lane: (rank[home[lane]], lane not in sources) if lane in home else (-1, 0))
+        if later not in sources or function.value_of[earlier].bank != function.value_of[later].bank:
+            return None
+        others = sources[earlier] if home.get(earlier) == home[later] else [earlier] * len(sources[later])
+        return [each for each in zip(sources[later], others) if each[0] != each[1] and UNDEFINED not in each]
+
+    asked = [
+        (lane, other) for lane in suspects for other in liveness.live_in[home[lane]] | liveness.constants if other != lane
+    ]
+    dependants: dict[Pair, list[Pair]] = defaultdict(list)
+    seen, pending, refuted = set(asked), list(asked), []
+    while pending:
+        needed = conditions(pair := pending.pop())
+        if needed is None:
+            refuted.append(pair)
+        for each in needed or ():
+            dependants[each].append(pair)
+            pending += [] if each in seen else [each]
+            seen.add(each)
+    while refuted:
+        if (pair := refuted.pop()) in seen:
+            seen.remove(pair)
+            refuted += dependants[pair]
+    return {lane for lane, other in asked if (lane, other) in seen}
+
+
+def _without(function: Function, lanes: set[Lane]) -> Function:
+    """`function` with every use of `lanes` undefined."""
+    if not lanes:
+        return function
+
+    def erase(some: tuple[Lane, ...]) -> tuple[Lane, ...]:
+        return tuple(UNDEFINED if lane in lanes else lane for lane in some)
+
+    blocks = []
+    for block in function.blocks:
+        instructions = (
+            replace(each, operands=tuple(replace(operand, lanes=erase(operand.lanes)) for operand in each.operands))
+            for each in block.instructions
+        )
+        edges = (replace(edge, arguments=erase(edge.arguments)) for edge in block.edges)
+        blocks.append(replace(block, instructions=tuple(instructions), edges=tuple(edges)))
+    return prune_parameters(replace(function, blocks=tuple(blocks)))
+
+
+def _narrowed(function: Function) -> Function:
+    """`function` with each value as narrow as the narrowest read of it, where that lets it survive a trim."""
+    trims = {each.trim for block in function.blocks for each in block.instructions if each.trim}
+    if not trims:
+        return function
+    least: dict[Lane, int] = {}
+    for block in function.blocks:
+        for operand in (each for instruction in block.instructions for each in instruction.operands):
+            for lane in () if operand.is_def else operand.lanes:
+                least[lane] = min(operand.cls.bits, least.get(lane, operand.cls.bits))
+    sources, pending = parameter_sources(function), list(least)
+    while pending:
+        for source in sources.get(lane := pending.pop(), ()):
+            if source not in least or least[lane] < least[source]:
+                least[source] = least[lane]
+                pending.append(source)
+    liveness, narrower = Liveness(function), {}
+    for block in range(len(function.blocks)):
+        for _, instruction, live in liveness.backwards(block):
+            for lane in live | liveness.constants if instruction.trim else ():
+                value = function.value_of[lane]
+                assert instruction.trim is not None
+                if least.get(lane, value.bits) <= instruction.trim.bits < value.bits:
+                    if not instruction.trim.units.isdisjoint(value.bank.units) and lane not in defined_lanes(instruction):
+                        narrower[value] = min(least[lane], narrower.get(value, value.bits))
+    values = tuple(replace(value, bits=narrower[value]) if value in narrower else value for value in function.values)
+    return replace(function, values=values) if narrower else function
