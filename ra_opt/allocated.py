@@ -9,7 +9,7 @@ from ra_ir.formats.stored import Stored, located, read_file
 from ra_ir.function import Function
 from ra_ir.graph import Colouring
 from ra_opt.graph_problem import GraphProblem
-from ra_opt.inputs import READERS, Content, Source, format_of
+from ra_opt.inputs import OWN_FORMATS, Content, Source, format_of
 from ra_opt.options import Reading
 
 Allocated = tuple[Content, Allocation | Colouring | str]
@@ -25,12 +25,12 @@ def read_allocated(source: Source, path: Path) -> list[Allocated]:
     if name == "mir" and source.module:
         found = source.module.read_allocated(path)
         return [(each, found.get(each.name, missing)) for each in source.contents]
-    if name not in READERS:
+    if name not in OWN_FORMATS:
         raise InputError("an allocation must be .ra, .json or, for input that LLVM reads, .mir", file)
     # With the input's machine the file need not state one; but a file may hold functions for several.
     machines = {each.machine.name: each.machine for each in source.contents if isinstance(each, Function)}
     machine = machines.popitem()[1] if len(machines) == 1 else None
-    theirs = {each.function.name: each for each in READERS[name](read_file(path), file, machine)}
+    theirs = {each.function.name: each for each in OWN_FORMATS[name](read_file(path), file, machine)}
     return [
         _match(each, theirs[each.name], file)
         if isinstance(each, Function) and each.name in theirs

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Content = Function | GraphProblem | Refusal
 
-READERS = {"ra": read_text, "json": read_json}
+OWN_FORMATS = {"ra": read_text, "json": read_json}
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,9 @@ def _read_in_worker(_: Parent, path: Path, reading: Reading, allocators: Collect
 def read_source(path: Path, reading: Reading, allocators: Collection[object] = ()) -> Source:
     """Read a file, and run on it those of `allocators` that are LLVM's."""
     name, file = format_of(path, reading), str(path)
-    if name in READERS:
+    if name in OWN_FORMATS:
         machine = load_machine(reading.machine) if reading.machine else None
-        stored = READERS[name](read_file(path), file, machine, reading.stack_slots)
+        stored = OWN_FORMATS[name](read_file(path), file, machine, reading.stack_slots)
         return Source(file, tuple(each.function for each in stored))
     if name == "dimacs":
         return Source(file, (GraphProblem(path.stem, read_dimacs(read_file(path), file, reading.registers)),))
