@@ -12,6 +12,7 @@ from benchmarks.corpus_tables import corpus_tables, correctness_tables
 from benchmarks.scaling import SHAPES, measure_scaling, scaling_tables
 from benchmarks.side_by_side import FAMILIES, measure_slothy, slothy_tables
 from benchmarks.toolchain import CORPUS, TARGETS
+from benchmarks.z3_optimal import measure_z3_optimal, z3_tables
 from ra_ir.cost import Objective
 from ra_ir.errors import InputError, RaError
 from ra_ir.result import Space
@@ -23,7 +24,7 @@ OWN_ALLOCATORS = ["optimal", "irc", "linear-scan"]
 
 
 def _tables(out: Path) -> Iterator[Table]:
-    kinds = "corpus", "extra", "csmith", "scaling", "speed", "batch", "slothy"
+    kinds = "corpus", "extra", "csmith", "scaling", "speed", "batch", "slothy", "z3"
     stored = {kind: records.load(out, kind) for kind in kinds}
     hosts = sorted({record["host"] for each in stored.values() for record in each})
     if not hosts:
@@ -34,6 +35,7 @@ def _tables(out: Path) -> Iterator[Table]:
     yield from correctness_tables("edge.c and neon.c under qemu", stored["extra"])
     yield from correctness_tables("Fresh csmith programs under qemu", stored["csmith"])
     yield from scaling_tables(stored["scaling"])
+    yield from z3_tables(stored["z3"])
     yield from speed_tables(stored["speed"])
     yield from batch_tables(stored["batch"])
     yield from slothy_tables(stored["slothy"])
@@ -62,13 +64,14 @@ def _parser() -> argparse.ArgumentParser:
     batch = command("batch", measure_batch, "time a batch with one job and with two")
     scaling = command("scaling", measure_scaling, "measure each phase at two sizes")
     slothy = command("slothy", measure_slothy, "time ra-opt and SLOTHY on the same kernels")
+    z3 = command("z3-optimal", measure_z3_optimal, "have z3 confirm the optima of small functions")
     command("tables", _print_tables, "print all that has been measured, as Markdown")
 
-    for each in corpus, csmith, speed, batch:
+    for each in corpus, csmith, speed, batch, z3:
         each.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS[:1])
-    for each in corpus, speed, batch:
+    for each in corpus, speed, batch, z3:
         each.add_argument("--programs", nargs="+", choices=(*CORPUS, "edge", "neon"), default=CORPUS)
-    for each, seconds in (corpus, 10), (csmith, 1), (batch, 1):
+    for each, seconds in (corpus, 10), (csmith, 1), (batch, 1), (z3, 10):
         each.add_argument("--time-limit", type=float, default=seconds, metavar="SECONDS")
     for each in corpus, csmith, speed:
         each.add_argument("--z3", choices=list(map(str, Z3Check)), default="same")
@@ -80,6 +83,8 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--profile", action="store_true", help="compile with a profile of the same run")
     csmith.add_argument("--count", type=int, default=20, help="how many programs for each target")
     csmith.add_argument("--first-seed", type=int, default=1000)
+    z3.add_argument("--max-instructions", type=int, default=30)
+    z3.add_argument("--jobs", type=int, default=cores())
     scaling.add_argument("--size", type=int, default=2000, help="the smaller count of instructions")
     scaling.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     scaling.add_argument("--repeats", type=int, default=1, help="the shortest time counts")

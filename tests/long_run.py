@@ -1,4 +1,4 @@
-"""The properties of tests/support/properties.py, on many random functions. Each failure is shrunk and printed."""
+"""The properties of support/properties.py, on many random functions. Each kind of failure is shrunk."""
 
 import argparse
 import sys

@@ -152,10 +152,21 @@ class Starts:
         ]
 
     def as_in(self, colouring: Colouring, nodes: Iterable[int]) -> str:
-        """Whether these nodes start where `colouring` has them."""
-        return all_of(
-            f"(and {self.on_stack[node]} (= {self.slot[node]} {self.number(colouring[node] - STACK)}))"
-            if colouring[node] >= STACK
-            else self.at[node].get(colouring[node], self.nowhere[node])
-            for node in nodes
-        )
+        """Whether these nodes start where `colouring` has them, but for holes in an unbounded stack."""
+        conditions, top, top_end = [], None, 0
+        for node in sorted(nodes, key=colouring.__getitem__):
+            start, width = colouring[node], self.graph.nodes[node].width
+            if start < STACK:
+                conditions.append(self.at[node].get(start, self.nowhere[node]))
+                continue
+            conditions.append(self.on_stack[node])
+            if self.graph.stack_slots is not None:
+                conditions.append(f"(= {self.slot[node]} {self.number(start - STACK)})")
+            elif top is not None and start < top_end:
+                conditions.append(self.in_slots(top, node, start - colouring[top]))
+            elif top is not None:
+                end = f"(bvadd {self.slot[top]} {self.number(top_end - colouring[top])})"
+                conditions.append(f"(bvule {end} {self.slot[node]})")
+            if start + width > top_end:
+                top, top_end = node, start + width
+        return all_of(conditions)

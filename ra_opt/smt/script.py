@@ -80,8 +80,9 @@ class Proof:
         model = solve(solver, deadline)
         if model is None:
             return None
-        claims = solver.assertions()[-1].arg(0).children()[1:]
-        pairs = zip(claims, self.claims.values(), strict=True)
+        # The solver keeps its assertions simplified, so the claims are parsed anew.
+        parsed = z3.parse_smt2_string("\n".join((*self.lines, *(f"(assert {each})" for each in self.claims))))
+        pairs = zip(list(parsed)[-len(self.claims) :], self.claims.values())
         return next(
             fault() for claim, fault in pairs if z3.is_false(model.eval(claim, model_completion=True))
         )

@@ -33,6 +33,12 @@ class Storage:
         self.slots = list(range(STACK, STACK + (slots if limit is None else min(slots, limit))))
         if limit is None or slots < limit:
             self.slots.append(OVERFLOW)
+        operands = (
+            op for block in self.function.blocks for each in block.instructions for op in each.operands
+        )
+        wide = any(operand.stack_price is not None and operand.cls.width > 1 for operand in operands)
+        self.single_slots = formula.scale == 1 and not wide
+        self.stack_operands = 0
         self.writes: dict[Unit, list[str]] = defaultdict(list)
         self.touches: dict[Unit, list[str]] = defaultdict(list)
 
@@ -44,6 +50,11 @@ class Storage:
     def stack_locations(self, width: int) -> list[Location]:
         slots = self.slots + [OVERFLOW] * (width - 1) * (OVERFLOW in self.slots)
         return [tuple(slots[start : start + width]) for start in range(len(slots) - width + 1)]
+
+    def next_stack_operand(self, width: int) -> list[Location]:
+        """Slots that are only ever used singly can be numbered in the order that operands take them."""
+        self.stack_operands += 1
+        return self.stack_locations(width)[: self.stack_operands if self.single_slots else None]
 
     def touch(self, location: Location, condition: str, writes: bool) -> None:
         for unit in location:

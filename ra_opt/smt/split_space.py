@@ -71,7 +71,7 @@ class SplitEncoding:
             at for start in cls.starts if barred.isdisjoint(at := cls.bank.location(start, cls.width))
         ]
         if operand.stack_price is not None:
-            locations += self.storage.stack_locations(cls.width)
+            locations += self.storage.next_stack_operand(cls.width)
         choice = {location: formula.variable() for location in locations}
         formula.require(any_of(choice.values()))
         formula.at_most_one(choice.values())

@@ -38,7 +38,7 @@ def cheaper_allocation(prices: Prices, limit: int | None, deadline: float) -> Al
             raise Disagreement(
                 f"{prices.function.name}: z3's exact encoding and the checker or the cost differ"
             )
-        depths.update(witness.underpaid or relaxed)
+        depths.update({place: max(1, depths[place]) for place in witness.underpaid or relaxed})
 
 
 def _is_legal(prices: Prices, allocation: Allocation) -> bool:

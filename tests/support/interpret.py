@@ -13,16 +13,21 @@ WORD = 256
 
 
 def computes_the_same(function, allocation, paths=4):
-    return all(trace(function, None, seed) == trace(function, allocation, seed) for seed in range(paths))
+    seeds = range(paths if any(len(block.edges) > 1 for block in function.blocks) else 1)
+    return all(trace(function, None, seed) == trace(function, allocation, seed) for seed in seeds)
 
 
-def trace(function, allocation=None, seed=0, blocks=40):
-    """What each instruction reads, along one path of at most so many blocks."""
+def trace(
+    function,
+    allocation=None,
+    seed=0,
+):
+    """What each instruction reads, along one path, which is long enough to go round a loop a few times."""
     state = _Lanes(function) if allocation is None else _Units(function, allocation)
     branches, number, seen = Random(seed), 0, []
     # How many bits of each lane matter just now. That of a parameter depends on the path.
     matter = {lane: value.bits for lane, value in enumerate(function.value_of)} | {UNDEFINED: 0}
-    for _ in range(blocks):
+    for _ in range(4 * len(function.blocks)):
         block = function.blocks[number]
         for index, instruction in enumerate(block.instructions):
             state.reach(number, index)

@@ -17,6 +17,7 @@ from ra_ir.formats.text import read_text, write_text
 from ra_ir.graph_builder import build_graph
 from ra_ir.result import Space
 from ra_opt.cpsat.graph import optimise_graph
+from ra_opt.cpsat.split import optimise_split
 from ra_opt.search import Budget, Search
 from ra_opt.smt import Verdict
 from ra_opt.smt.cheaper import confirm_optimal
@@ -26,12 +27,14 @@ from support.interpret import computes_the_same
 
 SOLVER_WORK = 0.3
 Z3_SECONDS = 1
+VARIANTS = [name for name in ALLOCATORS if name not in ("irc", "linear-scan")]
 
 
 class Depth(IntEnum):
     """Each depth adds to the one before."""
 
     HEURISTICS = 0
+    """The two main ones, and one variant in turn."""
     OPTIMISERS = 1
     PROOFS = 2
     """The reference model, brute force and z3's search for anything cheaper."""
@@ -40,7 +43,7 @@ class Depth(IntEnum):
 def examine(prices, depth):
     """Raise an error if any property fails. Return the examination, for its figures."""
     examination = Examination(prices)
-    examination.run_heuristics()
+    examination.run_heuristics(every_variant=depth > Depth.HEURISTICS)
     if depth >= Depth.OPTIMISERS:
         examination.run_optimisers(warm=depth < Depth.PROOFS)
     if depth >= Depth.PROOFS:
@@ -88,20 +91,27 @@ class Examination:
     def costs_in(self, space):
         return {name: amount for (name, own), amount in self.costs.items() if space in (own, Space.SPLIT)}
 
-    def run_heuristics(self):
+    def run_heuristics(self, every_variant):
         try:
             require_feasible(self.prices)
         except Infeasible:
             self.bound("quick proofs", Space.SPLIT, inf)
-        for name, heuristic in ALLOCATORS.items():
+        variants = VARIANTS if every_variant else [VARIANTS[len(self.function.values) % len(VARIANTS)]]
+        for name in ("irc", "linear-scan", *variants):
             try:
-                self.admit(name, heuristic.space, heuristic.run(self.prices))
+                self.admit(name, ALLOCATORS[name].space, ALLOCATORS[name].run(self.prices))
             except (GaveUp, Unsupported):
                 self.tally[name, "gave up"] += 1
 
     def run_optimisers(self, warm):
         """A warm start is what users get. A cold one leaves the model no heuristic to hide behind."""
         self.optimise("graph master", Space.GRAPH, lambda search: self.colour(search, "master", warm))
+        self.optimise("split model", Space.SPLIT, lambda search: self.split(search, warm))
+
+    def split(self, search, warm):
+        if warm and self.allocations:
+            search.offer(next(iter(self.allocations)))
+        optimise_split(search)
 
     def colour(self, search, model, warm):
         graph, start = build_graph(self.prices), None
