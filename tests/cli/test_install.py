@@ -46,7 +46,9 @@ def test_compare_runs_once_installed(origin, tmp_path, examples):
     path = os.pathsep.join(map(str, [home, site, sysconfig.get_path("purelib")]))
     settings = {"cwd": home, "env": os.environ | {"PYTHONPATH": path}}
     assert str(site) in run(*python, "-c", "import ra_ir; print(ra_ir.__file__)", **settings)
-    inputs = ["svp64_add.ra", min(home.rglob("*.mir"), key=os.path.getsize)]
+    # Machines and LLVM's target facts are data, which a wheel could lack.
+    (home / "riscv.ra").write_text("machine riscv64\nfunction f(%a:x10) {\n ret %a:x11\n}\n")
+    inputs = "svp64_add.ra", "riscv.ra"
     out = run(*python, site / "bin/ra-opt", "compare", *inputs, "--time-limit=0.5", "--json", **settings)
     rows = [json.loads(line) for line in out.splitlines()]
     assert len({row["file"] for row in rows}) == 2

@@ -11,6 +11,7 @@ import pytest
 
 from cli.processes import PATIENCE, save, start, wait_until
 from ra_opt.files import draft_of
+from ra_opt.pipeline import run_locally
 from support.scale import long_function
 
 
@@ -23,7 +24,11 @@ def alive(process):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_the_workers_too(tmp_path, rare_call, stop):
     save(tmp_path / "in.ra", [rare_call, long_function(1000)])
-    with start("allocate in.ra -o out.ra --json --jobs 2 --time-limit 600", cwd=tmp_path) as process:
+    line = "allocate in.ra -o out.ra --json --jobs 2 --time-limit 600"
+    # A suite that runs in a shell's background ignores Ctrl-C, and its children would too.
+    with start(
+        line, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
         assert json.loads(process.stdout.readline())["function"] == "rare_call"
         workers = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(stop)
@@ -36,8 +41,6 @@ def test_a_signal_ends_the_workers_too(tmp_path, rare_call, stop):
 
 
 def test_ctrl_c_prints_what_is_done_out_of_order(cli, monkeypatch):
-    from ra_opt.pipeline import run_locally
-
     def interrupted(jobs, processes):
         yield from run_locally(jobs[-1:], processes)
         raise KeyboardInterrupt
