@@ -163,7 +163,7 @@ class _GraphEncoding:
         leaving = {
             unit: (lane.source, lane)
             for lane in self.carried(gap)
-            if lane.source and len(set(map(units, lane.targets))) == 1
+            if lane.source and lane.constant is None and len(set(map(units, lane.targets))) == 1
             for unit in units(lane.source)
             if unit < STACK
         }

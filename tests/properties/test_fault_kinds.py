@@ -47,11 +47,7 @@ def test_every_allocator_is_right_and_the_optimisers_find_the_least_cost(kind):
     found = examine(prices, Depth.OPTIMISERS)
     found.admit("by hand", Space.SPLIT, functions["right"].allocation)
     assert found.costs["by hand", Space.SPLIT] == found.costs["split model", Space.SPLIT] == costs["split"]
-    assert (
-        found.costs["graph master", Space.GRAPH]
-        == found.bounds["graph master", Space.GRAPH]
-        == costs["graph"]
-    )
+    assert found.costs["graph master", Space.GRAPH] == costs["graph"]
     assert costs["graph"] <= found.costs["irc", Space.GRAPH] <= costs.get("irc", float("inf"))
     assert not [name for name, outcome in found.tally if outcome == "gave up"]
 

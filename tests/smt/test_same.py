@@ -1,4 +1,4 @@
-"""z3's check against the checker and an interpreter, on allocations that are right and ones that are spoilt."""
+"""z3's check against the checker and an interpreter, on right allocations and spoilt ones."""
 
 from collections import Counter
 from contextlib import suppress

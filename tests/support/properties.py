@@ -19,7 +19,7 @@ from ra_ir.result import Space
 from ra_opt.cpsat.graph import optimise_graph
 from ra_opt.cpsat.split import optimise_split
 from ra_opt.search import Budget, Search
-from ra_opt.smt import Verdict
+from ra_opt.smt import Cheaper, Verdict
 from ra_opt.smt.cheaper import confirm_optimal
 from ra_opt.smt.same import same_program
 from support.brute_force import TooLarge, graph_optimum, split_optimum
@@ -159,6 +159,10 @@ class Examination:
         with suppress(GaveUp):
             verdict = confirm_optimal(self.prices, space, None if claim == inf else claim, Z3_SECONDS)
             self.tally[f"{space} z3", "confirmed" if verdict is Verdict.OPTIMAL else "open"] += 1
+        if costs := self.costs_in(space):
+            with suppress(Cheaper):
+                verdict = confirm_optimal(self.prices, space, min(costs.values()) + 1, Z3_SECONDS)
+                assert verdict is Verdict.UNKNOWN, f"z3 misses an allocation in the {space} space"
 
     def round_trip(self):
         stored = [Stored(self.function, next(iter(self.allocations), None))]
