@@ -14,6 +14,9 @@ from ra_opt.smt.script import any_of, implies, negated, require_time, solve
 Model = dict[str, int]
 """The value of each variable. Those that are false or 0 are left out."""
 
+NATIVE_SUM = 1 << 26
+"""z3's own weighted sums give wrong answers, both ways, near 32 bits. From here on, bit-vectors are added."""
+
 
 class Formula:
     def __init__(self, deadline: float, scale: int = 1) -> None:
@@ -116,9 +119,18 @@ class Formula:
     def require_sum(self, terms: Counter[str], most: int) -> None:
         self.require(negated(any_of(name for name, weight in terms.items() if weight > most)))
         affordable = {name: weight for name, weight in terms.items() if weight <= most}
-        if common := gcd(*affordable.values()):
+        total, common = sum(affordable.values()), gcd(*affordable.values())
+        if total <= most:
+            return
+        if total // common < NATIVE_SUM:
             weights = " ".join(str(weight // common) for weight in affordable.values())
             self.require(f"((_ pble {most // common} {weights}) {' '.join(affordable)})")
+        else:
+            bits = total.bit_length()
+            addends = (
+                f"(ite {name} (_ bv{weight} {bits}) (_ bv0 {bits}))" for name, weight in affordable.items()
+            )
+            self.require(f"(bvule (bvadd {' '.join(addends)}) (_ bv{most} {bits}))")
 
 
 class PricedFormula(Formula):
