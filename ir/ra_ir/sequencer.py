@@ -51,6 +51,10 @@ class Sequencer:
         return _ParallelCopy(self, transfers, live, weight).run()
 
 
+def _no_room(bank: Bank) -> GaveUp:
+    return GaveUp(f"a parallel copy in bank {bank.name} has neither a register nor a slot to spare")
+
+
 class _ParallelCopy:
     def __init__(self, owner: Sequencer, transfers: Sequence[Transfer], live: set[Unit], weight: int) -> None:
         self.owner, self.prices, self.function = owner, owner.prices, owner.prices.function
@@ -95,17 +99,23 @@ class _ParallelCopy:
                 path.append(unit)
                 unit = waiting[self.content[unit]]
             if unit in path:
-                self.park(min(path[path.index(unit) :]))
+                self.park(path[path.index(unit) :])
                 return True
         return False
 
-    def park(self, unit: Unit) -> None:
-        """Move what `unit` holds out of the way."""
+    def park(self, cycle: list[Unit]) -> None:
+        """Move what one unit of a cycle holds out of the way."""
+        unit = min(cycle)
         item = self.content[unit]
         bank = self.bank[item]
         scratch = self.free_register(bank, bank.units)
         if scratch is None:
-            scratch = self.free_slot(bank) if unit < STACK else self.evict(bank, bank.units)
+            # Parking in a slot what is bound for a slot would only put off the need for a register.
+            bystanders = [each for each in bank.units if each not in cycle and each not in self.function.unusable]
+            if unit >= STACK or (max(cycle) >= STACK and any(not self.is_free(each) for each in bystanders)):
+                scratch = self.evict(bank, bystanders)
+            else:
+                scratch = self.free_slot(bank)
         self.fill(scratch, item)
         self.release(unit)
 
@@ -121,6 +131,8 @@ class _ParallelCopy:
             scratch = self.free_register(bank, units)
             self.fill(self.evict(bank, units) if scratch is None else scratch, item)
             if target in self.pending:
+                if not self.is_free(target):
+                    raise _no_room(bank)
                 self.fill(target, item)
         elif len(direct) == len(self.pending):
             for target, item in direct:
@@ -166,7 +178,7 @@ class _ParallelCopy:
         if self.prices.stack_slots is not None and slot >= STACK + self.prices.stack_slots:
             slot = next((unit for unit in self.pending if unit >= STACK and self.is_free(unit)), -1)
         if slot < 0 or not bank.spillable:
-            raise GaveUp(f"a parallel copy in bank {bank.name} has neither a register nor a slot to spare")
+            raise _no_room(bank)
         return slot
 
     def evict(self, bank: Bank, units: Sequence[Unit]) -> Unit:

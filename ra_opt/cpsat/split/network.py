@@ -233,6 +233,9 @@ class Network:
             station.demands = wanted
             if not wanted:
                 station.usable &= ~lost
+            for each in defs:
+                if each.usable.bit_count() == 1 and any(demand.units == each.usable for demand in wanted):
+                    lost |= 0 if each.demands[0].operand.stack_price is not None else each.usable
             self._close(lane, live.pop(lane, (None, 0)), [station], block, point)
             ends, lives_on = tied.get(lane, []), last_use[lane] > index
             if lives_on and (ends or lane in self._pins.get((block, index), ())):

@@ -238,6 +238,10 @@ class Threads:
         for link, source, before, target, after in self._movers:
             points = range(link.points.start + (not network.is_read(link.block, link.points.start)), link.points.stop)
             leave = enter = points.start
+            start = link.start
+            if start and start.block == link.block and network.is_read(start.block, start.point):
+                if any(room[each][start.point + 1] < 0 for each in capacities.containing(source)):
+                    self.pins.add((link.lane, link.block, network.instruction_at(link.block, start.point)))
             if points:
                 moments = [*points[::2], points.stop]
                 full = [point for point in points if any(room[each][point] <= 0 for each in capacities.containing(source))]
