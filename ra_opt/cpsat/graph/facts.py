@@ -1,0 +1,165 @@
+"""What every colouring of a graph has in common, worked out once. Sets of registers are bit masks."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ra_ir.function import UNDEFINED
+from ra_ir.graph import Graph, Role, Tie
+from ra_ir.machine import Bank, Unit
+
+
+def bits(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+def mask_of(numbers: Iterable[int]) -> int:
+    return sum(1 << number for number in set(numbers))
+
+
+def modulus(bank: Bank) -> int:
+    """The number modulo which differences between the bank's registers count, or 0."""
+    return len(bank.units) if bank.wraps else 0
+
+
+def shift(mask: int, distance: int, around: int = 0) -> int:
+    """Add `distance` to each member, modulo `around` unless that is 0."""
+    if not around:
+        return mask << distance if distance >= 0 else mask >> -distance
+    mask <<= distance % around
+    while mask >> around:
+        mask = mask & ((1 << around) - 1) | mask >> around
+    return mask
+
+
+class Pool(NamedTuple):
+    """The units of one bank that have the same cost for being used at all."""
+
+    bank: Bank
+    units: int
+    cost: int
+
+
+class Facts:
+    """Bit k of a mask stands for unit k of the bank in question."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        known: dict[int, int] = {}
+        for node in graph.nodes:
+            if id(node.starts) not in known:
+                known[id(node.starts)] = mask_of(start - node.bank.units.start for start in node.starts)
+        self.starts = [known[id(node.starts)] for node in graph.nodes]
+        """For each node, the registers that it can start at, given those of its fixed neighbours."""
+        for number, node in enumerate(graph.nodes):
+            if len(node.starts) == 1 and node.stack_cost is None and not node.may_vanish:
+                self._keep_clear_of(number, node.starts[0] - node.bank.units.start)
+
+    def _keep_clear_of(self, fixed: int, start: int) -> None:
+        bank = self.graph.nodes[fixed].bank
+        for other, forbidden in self.graph.interference[fixed].items():
+            if self.graph.nodes[other].bank is bank:
+                for difference in forbidden:
+                    self.starts[other] &= ~shift(1 << start, difference, modulus(bank))
+
+    def may_hold(self, tie: Tie) -> bool:
+        """False if the two nodes, looked at alone, cannot be at this difference."""
+        first, second, difference = tie
+        one, other = self.graph.nodes[first], self.graph.nodes[second]
+        if first == second:
+            return difference == 0
+        if difference in self.graph.interference[first].get(second, ()):
+            return False
+        if one.stack_cost is not None and other.stack_cost is not None:
+            return True
+        return bool(shift(self.starts[first], difference, modulus(one.bank)) & self.starts[second])
+
+    @cached_property
+    def links(self) -> list[Tie]:
+        """The ties, and those that the affinities wish for."""
+        wished = (
+            Tie(each.source, each.target, each.difference)
+            for each in self.graph.affinities
+            if each.source is not None
+        )
+        return [*self.graph.ties, *wished]
+
+    @cached_property
+    def linked(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.graph.nodes]
+        for first, second, _ in self.links:
+            found[first].append(second)
+            found[second].append(first)
+        return found
+
+    @cached_property
+    def ranged(self) -> set[str]:
+        """The names of the banks that have a node of several lanes."""
+        return {node.bank.name for node in self.graph.nodes if node.width > 1}
+
+    @cached_property
+    def written(self) -> list[int]:
+        """For each node, the offsets whose unit is sure to be written, and so paid for.
+
+        An undefined lane is not, nor is a parameter to which nothing but undefined lanes is ever passed.
+        """
+        graph = self.graph
+        if graph.prices is None:
+            return [(1 << node.width) - 1 for node in graph.nodes]
+        feeds = defaultdict(set)
+        for first, second, difference in self.links:
+            source, target = graph.nodes[first].lanes, graph.nodes[second].lanes
+            for one, other in zip(source[max(difference, 0) :], target[max(-difference, 0) :]):
+                if one != other:
+                    feeds[one].add(other)
+        pending = [lane for node in graph.nodes if node.role is Role.DEF for lane in node.lanes]
+        pending += graph.constants
+        real = set()
+        while pending:
+            if (lane := pending.pop()) not in real and lane != UNDEFINED:
+                real.add(lane)
+                pending += feeds.get(lane, ())
+        return [mask_of(at for at, lane in enumerate(node.lanes) if lane in real) for node in graph.nodes]
+
+    @cached_property
+    def pools(self) -> list[Pool]:
+        units: dict[tuple[Bank, int], list[Unit]] = defaultdict(list)
+        for bank in {node.bank.name: node.bank for node in self.graph.nodes}.values():
+            for unit in bank.units:
+                if cost := self.graph.unit_costs.get(unit):
+                    units[bank, cost].append(unit - bank.units.start)
+        return [Pool(bank, mask_of(members), cost) for (bank, cost), members in units.items()]
+
+    @cached_property
+    def webs(self) -> list[int]:
+        """For each node, the least node that a path of links joins it to."""
+        web = [-1] * len(self.graph.nodes)
+        for root in range(len(web)):
+            pending = [root]
+            while pending:
+                if web[node := pending.pop()] < 0:
+                    web[node] = root
+                    pending += self.linked[node]
+        return web
+
+    @cached_property
+    def rivals(self) -> list[list[tuple[int, frozenset[int]]]]:
+        """The interference within each web, which is all that links can contradict."""
+        webs = self.webs
+        return [
+            [pair for pair in edges.items() if webs[pair[0]] == web]
+            for web, edges in zip(webs, self.graph.interference)
+        ]
+
+    @cached_property
+    def affinities_at(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.graph.nodes]
+        for number, each in enumerate(self.graph.affinities):
+            for node in {each.source, each.target}:
+                if node is not None:
+                    found[node].append(number)
+        return found

@@ -1,0 +1,166 @@
+"""Master and placement, in turn: each round gives a bound, and then a colouring or cuts."""
+
+import random
+from collections.abc import Sequence
+
+from ra_heuristic.placement import Placement
+from ra_heuristic.problem import Problem
+from ra_heuristic.repair import break_up
+from ra_heuristic.slots import assign_slots
+from ra_ir.errors import GaveUp, Infeasible
+from ra_ir.graph import NOWHERE, Colouring, Tie
+from ra_ir.machine import STACK
+from ra_opt.cpsat.graph.cores import ExactPacking, find_clique, find_core
+from ra_opt.cpsat.graph.cycles import find_cycles
+from ra_opt.cpsat.graph.facts import Facts
+from ra_opt.cpsat.graph.groups import Groups
+from ra_opt.cpsat.graph.master import Master, Plan
+from ra_opt.cpsat.graph.packing import Packing, Positions
+from ra_opt.cpsat.graph.progress import ColouringSearch
+from ra_opt.cpsat.solver import STRONG_LP, solve
+
+STEP = 2e-7
+"""The work of one step of an inner loop, in the seconds of a deterministic budget."""
+
+import os
+def log(budget, *a):
+    if os.environ.get("GLOG"): print(f"  [{budget.seconds-budget.remaining:.2f}]", *a, flush=True)
+
+class Rounds:
+    def __init__(self, search: ColouringSearch, facts: Facts, points: Sequence[tuple[int, ...]]) -> None:
+        self.search, self.budget, self.facts, self.graph = search, search.budget, facts, facts.graph
+        self.master = Master(facts, points, self.budget)
+        self.random = random.Random(self.budget.seed)
+        self.stuck = False
+        """Whether a plan was placed and still cost more than the master thought, so no cut can help."""
+        self.problem: Problem | None = None
+        log(self.budget, "built", len(self.graph.nodes), self.master.model.size, len(self.master.model.cp.proto.constraints))
+
+    def run(self, seconds: float) -> None:
+        search, budget, master = self.search, self.budget, self.master
+        stop = budget.remaining - seconds
+        while not (search.finished or self.stuck) and budget.remaining > stop:
+            master.model.minimise(master.decisions.objective)
+            answer = solve(master.model.cp, budget, budget.remaining - stop, **STRONG_LP)
+            if answer.infeasible:
+                raise Infeasible("the registers and slots cannot hold what is live")
+            search.raise_bound(answer.bound)
+            log(budget, "master", answer.bound, answer.optimal, "cost", search.cost, "cuts", len(master.clauses))
+            if answer.values is not None and not search.finished:
+                self.carry_out(master.plan(answer.values))
+
+    def merge(self, plan: Plan, links: Sequence[Tie]) -> tuple[Groups, list[Tie]]:
+        """Join `links` in turn. Each one that is refused gives cuts, and is returned."""
+        groups, refused = Groups(self.facts, plan.stacked), []
+        for link in (*self.graph.ties, *links):
+            if conflicts := groups.join(link):
+                refused.append(link)
+                for conflict in conflicts:
+                    self.master.add_conflict(conflict, plan.stacked)
+        self.budget.charge(STEP * groups.work)
+        return groups, refused
+
+    def carry_out(self, plan: Plan) -> None:
+        groups, refused = self.merge(plan, plan.kept)
+        log(self.budget, "refused", len(refused))
+        if refused:
+            self.explore(plan)
+            if self.master.ties.isdisjoint(refused):
+                self.place(plan, groups, exact=False)
+        else:
+            self.place(plan, groups, exact=True)
+
+    def explore(self, plan: Plan) -> None:
+        """Find the conflicts that plans like this one would meet, which saves rounds."""
+        worth = self.master.decisions.worth
+        links = [
+            link
+            for link in self.master.links
+            if (link.first in plan.stacked) == (link.second in plan.stacked)
+            and plan.vanished.isdisjoint(link[:2])
+        ]
+        kept = set(plan.kept)
+        for _ in range(3):
+            links.sort(key=lambda link: (link not in kept, -worth[link] * self.random.random()))
+            if self.budget.remaining > 0:
+                self.merge(plan, links)
+
+    def place(self, plan: Plan, groups: Groups, exact: bool) -> None:
+        """With `exact`, the groups are the plan's own, so failing to place them says something about it."""
+        search, budget = self.search, self.budget
+        packing = Packing(groups, (group for group in groups.members if group not in plan.vanished))
+        placed, failed = self.first_fit(packing, plan, 30 if exact else 2)
+        log(budget, "fit", len(packing.leaders), "failed", len(failed))
+        if failed:
+            self.mend(packing, placed, failed)
+            cliques = [find_clique(self.master, plan, packing, group) for group in failed[:10]]
+            for clique in filter(None, cliques):
+                self.master.add_clique(clique)
+                log(budget, "clique", len(clique.nodes), len(clique.links))
+                exact = False
+        elif not self.try_colouring(packing.colouring(placed), plan, exact):
+            return
+        while exact and not search.finished:
+            found, answer = ExactPacking(packing, plan, blame=False).solve(budget, budget.remaining / 4, placed)
+            log(budget, "exact", found is not None, answer.infeasible)
+            if answer.infeasible:
+                core = find_core(self.master, plan, packing, budget, budget.remaining / 4)
+                log(budget, "core", len(core.conflict.links), len(core.conflict.nodes), len(core.cycles))
+                self.master.add_core(core, plan)
+            elif found is None:
+                self.stuck = True
+            if found is None or not self.try_colouring(packing.colouring(found), plan, exact):
+                return
+            placed = found
+
+    def try_colouring(self, colouring: Colouring, plan: Plan, exact: bool) -> bool:
+        """Offer a placement of `plan`. True if it has a cycle that another placement might avoid."""
+        amount = self.search.offer(colouring)
+        log(self.budget, "placed", amount, plan.cost)
+        if amount is not None and amount <= plan.cost:
+            return False
+        cycles = list(find_cycles(self.graph, colouring, range(len(self.graph.gaps))))
+        for cycle in cycles:
+            if cycle not in self.master.cycles:
+                if cycle.identity not in self.master.waits or any(
+                    cycle.identity == each.identity for each in plan.unpaid_cycles
+                ):
+                    plan.unpaid_cycles.append(cycle)
+                self.master.add_cycle(cycle)
+        avoidable = any(cycle in plan.unpaid_cycles for cycle in cycles)
+        self.stuck = exact and not avoidable
+        return avoidable
+
+    def first_fit(self, packing: Packing, plan: Plan, tries: int) -> tuple[Positions, list[int]]:
+        """Groups that find no start go earlier the next time."""
+        starts, weights, best = packing.within(plan.paid), packing.weights(), None
+        for _ in range(tries):
+            placed, failed = packing.first_fit(starts, weights)
+            self.budget.charge(STEP * packing.work)
+            packing.work = 0
+            if best is None or len(failed) < len(best[1]):
+                best = placed, failed
+            if not failed or self.budget.remaining <= 0:
+                break
+            for group in failed:
+                weights[group] *= 1.5 + self.random.random()
+        assert best is not None
+        return best
+
+    def mend(self, packing: Packing, placed: Positions, failed: list[int]) -> None:
+        """Offer the colouring that the heuristics' repair makes of a placement that left some groups out."""
+        groups = packing.groups
+        try:
+            self.problem = self.problem or Problem(self.graph)
+            placement, colouring = Placement(self.problem), packing.colouring(placed)
+            left = {node for group in failed for node in groups.members[group]}
+            for node, start in enumerate(colouring):
+                if node not in left:
+                    placement.put(node, min(start, STACK))
+            webs = [{node: groups.offset[node] for node in groups.members[group]} for group in failed]
+            break_up(placement, [web for web in webs if not placement.fit(web)])
+            self.budget.charge(STEP * placement.work)
+            amount = self.search.offer(assign_slots(self.graph, placement.start))
+            log(self.budget, "mended", amount)
+        except GaveUp:
+            return
