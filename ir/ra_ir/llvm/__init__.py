@@ -2,8 +2,8 @@
 
 Data flows one way. `tools` runs clang and llc; `document` and `syntax` parse MIR; `reader` turns a function
 into the IR, by way of `control`, `effects` and `ssa`; `writer` turns an allocation back into MIR; and
-`readback` turns anyone's allocated MIR into an allocation. A target is `facts`, which are generated from LLVM,
-and an entry in `targets`.
+`readback` turns anyone's allocated MIR into an allocation. A target is an entry in `targets`, and the
+`facts` that are generated from LLVM.
 """
 
 from ra_ir.llvm.module import Module, Refusal, open_module

@@ -137,10 +137,14 @@ class Effects:
         clobbers: set[Unit] = set()
         kept = []
         for operand in rest:
-            if isinstance(operand, Reg) and operand.is_def and registers.is_tracked(operand):
+            if isinstance(operand, Reg) and registers.is_tracked(operand):
                 other = registers.named(operand)
-                if other.variables == named.variables:
-                    continue
+                if (
+                    operand.is_implicit
+                    and named.variables[0] in other.variables
+                    and (operand.is_def or other.view.width > 1)
+                ):
+                    continue  # It only says which wider register the def is part of.
                 if other.cls.bank.moves or "dead" not in operand.flags:
                     return None
                 clobbers.update(other.cls.starts)

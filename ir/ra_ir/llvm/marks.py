@@ -85,9 +85,8 @@ def _marked(instruction: MirInstruction, step: Step, live: Demand, registers: Re
         if operand.is_def:
             if not any(unit in live for unit in units):
                 flags |= {"dead"}
-        elif "undef" not in flags and killed.isdisjoint(units):  # Later passes expect one kill a register.
-            if all(unit not in live or unit in step.writes for unit in units):
-                flags |= {"killed"}
-                killed.update(units)
+        elif "undef" not in flags and all(unit not in live or unit in step.writes for unit in units):
+            flags |= {"killed"} if killed.isdisjoint(units) else set()  # Later passes expect just one kill.
+            killed.update(units)
         operands[index] = operand._replace(flags=flags)
     return replace(instruction, operands=tuple(operands))

@@ -3,22 +3,24 @@
 One instruction can be both. A load from a slot may be a reload, or a zero extension with the slot folded in.
 """
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from ra_ir.allocation import Edit
-from ra_ir.function import UNDEFINED, Lane
+from ra_ir.function import Lane
+from ra_ir.llvm.document import MirFunction
 from ra_ir.llvm.effects import Access
 from ra_ir.llvm.facts import Fold, Register
 from ra_ir.llvm.reader import Reading
+from ra_ir.llvm.scratch import SCRATCH
 from ra_ir.llvm.syntax import IMPLICIT, MirInstruction, MirOperand, Reg
 from ra_ir.llvm.transfers import reload_form, spill_form
-from ra_ir.machine import STACK, Location, Unit
+from ra_ir.machine import STACK, Location
 
 SLOT = "%slot."
 """How a spill slot is spelt here, to tell it from the input's own stack objects."""
-SCRATCH: Unit = -1
-"""Stands for some free register. LLVM can store a constant, or fold its load, without one; the IR cannot."""
 
 
 class Unfolded(NamedTuple):
@@ -33,12 +35,21 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, reading: Reading, slot_count: int) -> None:
-        self.reading, self.facts, self.slot_count = reading, reading.registers.facts, slot_count
+    def __init__(self, reading: Reading, allocated: MirFunction) -> None:
+        self.reading, self.facts = reading, reading.registers.facts
+        self.slot_count = max((int(each["id"]) for each in allocated.entries("stack")), default=0) + 1
+        self.pool = {
+            f"%const.{each['id']}": str(each.get("value")) for each in allocated.entries("constants")
+        }
         self.target = target = self.facts.target
         transfers = [each for bank in target.banks for each in bank.transfers]
         self.transfers = {each.store: (spill_form(target, each), each) for each in transfers}
         self.transfers |= {each.load: (reload_form(target, each), each) for each in transfers}
+        self.wide_folds = [
+            replace(fold, opcode=opcode, bits=bits)
+            for source, opcode, bits in target.wide_stores
+            for fold in self.facts.folds[source]
+        ]
         self.constants = {
             (each.remat.opcode, each.remat.attributes, each.remat.cls.bank.name): lane
             for lane, each in reading.constants.items()
@@ -55,17 +66,14 @@ class Matcher:
             return self._copy(instruction)
         if instruction.opcode in self.transfers:
             return self._transfer(instruction)
-        for fold in self.facts.folds_into.get(instruction.opcode, ()):
+        folds = self.facts.folds_into.get(instruction.opcode, [])
+        for fold in (*folds, *(each for each in self.wide_folds if each.opcode == instruction.opcode)):
             unfolded = self._unfold(fold, instruction) if fold.spilled == (0,) else None
             if unfolded and (slot := self._slot(unfolded.address)):
-                classes = self.facts.opcodes[fold.source].classes
-                name = self.facts.names[
-                    self.facts.classes[classes[0]].starts[0], self.facts.class_views[classes[0]]
-                ]
-                made = replace(
-                    unfolded.instruction, operands=(Reg(name, True), *unfolded.instruction.operands[1:])
-                )
-                if stored := self._stored_constant(made, slot, fold.bits):
+                cls = self.facts.opcodes[fold.source].classes[0]
+                name = self.facts.names[self.facts.classes[cls].starts[0], self.facts.class_views[cls]]
+                operands = (Reg(name, True), *unfolded.instruction.operands[1:])
+                if stored := self._stored_constant(MirInstruction(fold.source, operands), slot, fold.bits):
                     return stored
         return None
 
@@ -89,7 +97,10 @@ class Matcher:
         is_spill = fold.spilled == (0,)
         operand = unfolded.instruction.operands[is_spill]
         if is_spill and isinstance(operand, Reg) and operand.name[1:] in self.target.zero_registers:
-            zero = MirInstruction("COPY", (Reg(self.facts.covering(10, transfer.bits), True), operand))
+            unit = self.reading.function.starts(
+                self.reading.registers.bank_class(self.facts.machine.banks[0], 64)
+            )[0]
+            zero = MirInstruction("COPY", (Reg(self.facts.covering(unit, transfer.bits), True), operand))
             return self._stored_constant(zero, slots, transfer.bits)
         if not (register := self._register(operand)) or register.view.is_high:
             return None
@@ -108,32 +119,35 @@ class Matcher:
             (constant.remat.opcode, constant.remat.attributes, constant.remat.cls.bank.name)
         )
 
-    def match(self, block: int, at: int, found: list[MirInstruction]) -> Match | None:
-        """Where `found` has the operands of an instruction of the input, if it is that instruction."""
+    def matches(self, block: int, at: int, found: list[MirInstruction]) -> Iterator[Match]:
+        """Each way to take `found` for an instruction of the input. A fold may have swapped its operands."""
         origin, wanted = self.reading.origins[block][at], self.reading.function.blocks[block].instructions[at]
         sources, accesses = origin.operation.instructions[: len(found)], origin.operation.accesses
-        if all(self._same_opcode(source, each) for source, each in zip(sources, found)):
-            locations = self._locations(sources, accesses, found, {})
-            return None if locations is None else Match(locations)
+        pairs = ((source.opcode, each.opcode) for source, each in zip(sources, found))
+        if all(ours == theirs or (ours, theirs) == ("COPY", "KILL") for ours, theirs in pairs):
+            if (locations := self._locations(sources, accesses, found, {})) is not None:
+                yield Match(locations)
+            return
         for spilled, fold in origin.folds.items():
             if fold.opcode == found[0].opcode and (unfolded := self._unfold(fold, found[0])):
                 place, edits = self._slot(unfolded.address), tuple[Edit, ...]()
                 lane = wanted.operands[min(spilled)].lanes[0]
-                if place is None and self._loads(lane, unfolded.address):
+                if self._holds(unfolded.address, lane):
                     place, edits = (SCRATCH,), (Edit((SCRATCH,), constant=lane),)
-                given = [unfolded.instruction, *found[1:]]
-                if place and (
-                    locations := self._locations(sources, accesses, given, dict.fromkeys(spilled, place))
-                ):
-                    return Match(locations, edits)
-        return None
+                given, known = [unfolded.instruction, *found[1:]], dict.fromkeys(spilled, place or ())
+                if place and (locations := self._locations(sources, accesses, given, known)):
+                    yield Match(locations, edits)
 
-    def _same_opcode(self, source: MirInstruction, found: MirInstruction) -> bool:
-        return source.opcode == found.opcode or (source.opcode, found.opcode) == ("COPY", "KILL")
-
-    def _loads(self, lane: Lane, address: tuple[MirOperand, ...]) -> bool:
-        constant = self.reading.constants.get(lane) if lane != UNDEFINED else None
-        return constant is not None and constant.remat.attributes == tuple(map(_spelling, address))
+    def _holds(self, address: tuple[MirOperand, ...], lane: Lane) -> bool:
+        """Whether `address` is where a constant is loaded from, or an entry of the pool with its value."""
+        if (constant := self.reading.constants.get(lane)) is None:
+            return False
+        words = tuple(map(_spelling, address))
+        value = next((self.pool[word] for word in words if word in self.pool), "")
+        return constant.remat.attributes == words or any(
+            re.search(opcode, constant.remat.opcode) and re.fullmatch(pattern, value)
+            for opcode, pattern in self.target.pooled_constants
+        )
 
     def _locations(
         self,

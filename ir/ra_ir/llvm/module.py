@@ -82,7 +82,7 @@ class Module:
         self.refusals = tuple(refusals)
 
     def write(self, allocations: Mapping[str, Allocation], path: str | Path) -> None:
-        """Check `allocations`, and write `.mir`, `.s` or `.o`. LLVM allocates the functions that have none."""
+        """Check `allocations`, and write `.mir`, `.s` or `.o`. LLVM allocates functions that have none."""
         if unknown := sorted(allocations.keys() - self._readings.keys()):
             raise InputError(f"it has no function {unknown[0]} to allocate", self.file)
         functions = []
@@ -140,7 +140,7 @@ class Module:
         text = self._resumable(mir)
         output = text.encode()
         if suffix in _FILE_TYPES:
-            # llc resumes before its allocator, which finds nothing to do, but resets state that later passes need.
+            # llc resumes before its allocator, which finds nothing to do but resets state for later passes.
             start = f"-start-before={self._target.allocator_pass}"
             output = self._llc(
                 "mir", text, start, "-verify-machineinstrs", f"-filetype={_FILE_TYPES[suffix]}"

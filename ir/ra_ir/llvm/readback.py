@@ -6,26 +6,24 @@ terms raises `Unsupported`, with the line at fault.
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.checker import State, run_edit, run_instruction
-from ra_ir.cost import written_units
 from ra_ir.errors import Unsupported
 from ra_ir.flow import reverse_postorder
 from ra_ir.function import UNDEFINED
 from ra_ir.llvm.control import Control
 from ra_ir.llvm.document import MirFunction
-from ra_ir.llvm.matching import SCRATCH, SLOT, Match, Matcher
-from ra_ir.llvm.placement import backwards
+from ra_ir.llvm.matching import SLOT, Match, Matcher
 from ra_ir.llvm.reader import Reading
+from ra_ir.llvm.scratch import SCRATCH, with_scratch_registers
 from ra_ir.llvm.syntax import BLOCK, MirInstruction, format_instruction
-from ra_ir.machine import WHOLE, Location, Unit
+from ra_ir.machine import WHOLE
 
 
 def read_allocation(reading: Reading, allocated: MirFunction) -> Allocation:
-    return _with_scratch_registers(reading, _Reader(reading, allocated).run())
+    return with_scratch_registers(reading, _Reader(reading, allocated).run())
 
 
 class _Reader:
@@ -35,8 +33,7 @@ class _Reader:
         for instruction in (each for block in self.theirs.blocks for each in block.instructions):
             if virtual := next((each for _, each in instruction.registers() if each.is_virtual), None):
                 raise Unsupported(f"line {instruction.line}: {virtual.name} has no register")
-        slots = max((int(each["id"]) for each in allocated.entries("stack")), default=0) + 1
-        self.matcher = Matcher(reading, slots)
+        self.matcher = Matcher(reading, allocated)
         self.twin = self.pair_blocks()
         """For each of our blocks, theirs."""
         self.original = {theirs: ours for ours, theirs in enumerate(self.twin)}
@@ -78,7 +75,7 @@ class _Reader:
         return Allocation(tuple(placed[block] for block in range(len(placed))))
 
     def follow(self, block: int) -> tuple[int, tuple[Edit, ...]]:
-        """Our block that one of theirs is or, if it was added on an edge, leads to; and the edits on the way."""
+        """Our block that one of theirs is or, if added on an edge, leads to; and the edits on the way."""
         edits: list[Edit] = []
         for _ in self.theirs.blocks:
             if block in self.original:
@@ -96,37 +93,20 @@ class _Reader:
 
     def align(self, block: int, state: State) -> list[Match]:
         """Each instruction's registers and the edits before it. `state` is a guess that settles ties."""
-        body = [
-            each for each in self.theirs.split(self.theirs.blocks[self.twin[block]])[0] if not each.is_debug
-        ]
-        wanted, first = self.function.blocks[block].instructions, int(block == 0)
-        as_edits = [self.matcher.edits(each) for each in body]
-        # For each position, the instructions of ours with which the rest can begin, and how each matches.
-        options: list[dict[int, Match | None]] = [{len(wanted) - 1: None}]
-        for instruction, edits in zip(reversed(body), reversed(as_edits)):
-            here: dict[int, Match | None] = dict.fromkeys(options[-1] if edits is not None else ())
-            for at in (later - 1 for later in options[-1] if later > first):
-                if match := self.matcher.match(block, at, [instruction]):
-                    here[at] = match
-            if not here:
-                raise _stray(instruction, self.expected(block, max(options[-1]) - 1))
-            options.append(here)
-        options.reverse()
-        if first not in options[0]:
-            raise Unsupported(f"{self.function.spell_instruction(block, min(options[0]) - 1)} is missing")
-        matches = [Match(tuple(each.cls.starts for each in wanted[0].operands))] if first else []
-        if first:
+        body, _ = self.theirs.split(self.theirs.blocks[self.twin[block]])
+        body = [each for each in body if not each.is_debug]
+        wanted, matches = self.function.blocks[block].instructions, []
+        if block == 0:
+            matches.append(Match(tuple(each.cls.starts for each in wanted[0].operands)))
             run_instruction(self.function, wanted[0], matches[0].locations, state)
+        as_edits = [self.matcher.edits(each) for each in body]
+        options = self.options(block, body, as_edits)
         waiting: list[Edit] = []
         for position, edits in enumerate(as_edits):
             at = len(matches)
-            match = options[position][at]
-            if (
-                edits is not None
-                and at in options[position + 1]
-                and not (match and self.fits(block, at, match, state))
-            ):
-                match = None
+            match = next((each for each in options[position][at] if self.fits(block, at, each, state)), None)
+            if match is None and (edits is None or at not in options[position + 1]):
+                match = options[position][at][0]
             for edit in match.edits if match else edits or ():
                 run_edit(self.function, edit, state)
                 waiting.append(edit)
@@ -137,12 +117,33 @@ class _Reader:
         last = self.terminators(block)
         return [*matches, Match(last.locations, (*waiting, *last.edits))]
 
+    def options(
+        self, block: int, body: list[MirInstruction], as_edits: list[list[Edit] | None]
+    ) -> list[dict[int, list[Match]]]:
+        """For each position in `body`, our instructions with which the rest can begin, and their matches."""
+        first = int(block == 0)
+        options: list[dict[int, list[Match]]] = [{len(self.function.blocks[block].instructions) - 1: []}]
+        for instruction, edits in zip(reversed(body), reversed(as_edits)):
+            here: dict[int, list[Match]] = {at: [] for at in options[-1] if edits is not None}
+            for at in (later - 1 for later in options[-1] if later > first):
+                if matches := list(self.matcher.matches(block, at, [instruction])):
+                    here[at] = matches
+            if not here:
+                at = max(options[-1]) - 1
+                other = f" or {self.function.spell_instruction(block, at)}" if at >= first else ""
+                raise _stray(instruction, f"a move{other}")
+            options.append(here)
+        if first not in options[-1]:
+            raise Unsupported(f"{self.function.spell_instruction(block, min(options[-1]) - 1)} is missing")
+        return options[::-1]
+
     def fits(self, block: int, at: int, match: Match, state: State) -> bool:
+        """Whether each use would find its lane."""
         operands = zip(self.function.blocks[block].instructions[at].operands, match.locations)
-        reads = (
-            pair for operand, units in operands if not operand.is_def for pair in zip(operand.lanes, units)
+        reads = (pair for each, units in operands if not each.is_def for pair in zip(each.lanes, units))
+        return all(
+            lane == UNDEFINED or unit == SCRATCH or lane in state.get(unit, ()) for lane, unit in reads
         )
-        return all(lane == UNDEFINED or lane in state.get(unit, ()) for lane, unit in reads)
 
     def terminators(self, block: int) -> Match:
         (branches, onward), (found, their_onward) = (
@@ -165,14 +166,10 @@ class _Reader:
         ]
         at = len(self.function.blocks[block].instructions) - 1
         goes_on_alike = onward == (None if their_onward is None else self.follow(their_onward)[0])
-        if goes_on_alike and len(found) == len(branches) and (match := self.matcher.match(block, at, found)):
-            return match
+        if goes_on_alike and len(found) == len(branches):
+            for match in self.matcher.matches(block, at, found):
+                return match
         raise Unsupported(f"{self.function.blocks[block].name} does not end as it does in the input")
-
-    def expected(self, block: int, at: int) -> str:
-        return "a move" + (
-            f" or {self.function.spell_instruction(block, at)}" if at >= int(block == 0) else ""
-        )
 
 
 def _stray(instruction: MirInstruction, expected: str) -> Unsupported:
@@ -207,41 +204,3 @@ def _with_our_objects(ours: MirFunction, theirs: MirFunction) -> MirFunction:
         r"%(fixed-)?stack\.\d+", lambda match: names.get(match[0], match[0]), theirs.sections.get("body", "")
     )
     return replace(theirs, sections=theirs.sections | {"body": body})
-
-
-def _with_scratch_registers(reading: Reading, allocation: Allocation) -> Allocation:
-    """Give each `SCRATCH` a register that is free there, and that costs nothing more if possible."""
-    if SCRATCH not in allocation.units():
-        return allocation
-    function = reading.function
-    unpaid = function.machine.callee_saved - written_units(function, allocation)
-    chosen: dict[tuple[int, bool, int], list[Unit]] = {}
-    for point, demand in backwards(reading, allocation):
-        if point.edit and point.edit.constant is not None and point.edit.target == (SCRATCH,):
-            starts = function.starts(reading.constants[point.edit.constant].remat.cls)
-            free = [unit for unit in starts if unit not in demand]
-            if not free:
-                where = function.blocks[point.block].name
-                raise Unsupported(f"in {where}, a constant is used without a register, and none is free")
-            chosen.setdefault(point[:3], []).append(min(free, key=lambda unit: unit in unpaid))
-    blocks = []
-    for block, placed in enumerate(allocation.blocks):
-        before = [_filled(each, chosen.get((block, False, at), [])) for at, each in enumerate(placed.before)]
-        edges = [_filled(each, chosen.get((block, True, at), []))[0] for at, each in enumerate(placed.edges)]
-        operands = (
-            tuple(scratch if each == (SCRATCH,) else each for each in locations)
-            for locations, (_, scratch) in zip(placed.operands, before)
-        )
-        blocks.append(BlockAllocation(tuple(operands), tuple(edits for edits, _ in before), tuple(edges)))
-    return Allocation(tuple(blocks))
-
-
-def _filled(edits: Sequence[Edit], units: list[Unit]) -> tuple[tuple[Edit, ...], Location]:
-    """`edits`, with `units`, last first, in place of `SCRATCH`; and the last of those."""
-    filled, scratch = [], (SCRATCH,)
-    for edit in edits:
-        if edit.target == (SCRATCH,):
-            scratch = (units.pop(),)
-            edit = replace(edit, target=scratch)
-        filled.append(replace(edit, source=scratch) if edit.source == (SCRATCH,) else edit)
-    return tuple(filled), scratch

@@ -161,7 +161,7 @@ def _build(renamed: Renamed, ssa: Ssa, registers: Registers) -> tuple[Instructio
             prices[at] = move.price if move else 0
     operands = []
     for index, (at, access) in enumerate(zip(kept, accesses)):
-        cls, carried = access.cls, max(each.bits for each in renamed.held[at])
+        cls, carried = access.cls, max(map(ssa.bits, renamed.held[at]))
         if carried < cls.bits:
             cls = replace(cls, bits=carried)
         operands.append(

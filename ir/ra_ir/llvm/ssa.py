@@ -37,7 +37,7 @@ class Renamed(NamedTuple):
 class _Parameter:
     block: int
     variable: Variable
-    arguments: dict[int, Lane]
+    arguments: dict[int, Held]
 
 
 class Ssa:
@@ -49,9 +49,11 @@ class Ssa:
         self.constants: dict[Lane, Constant] = {}
         self.operations: list[list[Renamed]] = [[] for _ in effects]
         self.parameters: list[list[Lane]] = [[] for _ in effects]
-        self._arguments: list[list[dict[int, Lane]]] = [[] for _ in effects]
+        self._arguments: list[list[dict[int, Held]]] = [[] for _ in effects]
         self._constant_values: dict[Remat, int] = {}
         self._names: Counter[str] = Counter()
+        self._written: dict[Lane, int] = {}
+        """How many bits of each lane its def wrote. Above them there are zeros, or nothing that matters."""
         self._pending: dict[Lane, _Parameter] = {}
         """Parameters have provisional lanes, below `UNDEFINED`, until it is known which of them stay."""
         self._replaced: dict[Lane, Lane] = {}
@@ -62,6 +64,7 @@ class Ssa:
             steps = [[_step(each, True) for each in block] for block in effects]
             self._reach = written_demands(steps, successors, entry_demands(steps, successors))
         self._rename(effects)
+        self._carried = self._bits_carried()
         self._remove_trivial_parameters()
         self._number_parameters()
 
@@ -71,8 +74,12 @@ class Ssa:
             lane = self._replaced[lane]
         return lane
 
+    def bits(self, held: Held) -> int:
+        """How many low bits of a lane the input itself brings to a use. The use cannot need more."""
+        return min(held.bits, self._carried.get(held.lane, WHOLE))
+
     def arguments(self, source: int, target: int) -> tuple[Lane, ...]:
-        return tuple(self.lane(each[source]) for each in self._arguments[target])
+        return tuple(self.lane(each[source].lane) for each in self._arguments[target])
 
     def _rename(self, effects: Sequence[Sequence[Effect]]) -> None:
         predecessors: list[list[int]] = [[] for _ in effects]
@@ -96,7 +103,7 @@ class Ssa:
             exits[block] = state
         for parameter in self._pending.values():
             for source in predecessors[parameter.block]:
-                parameter.arguments[source] = exits[source].get(parameter.variable, _NOTHING).lane
+                parameter.arguments[source] = exits[source].get(parameter.variable, _NOTHING)
 
     def _run(self, effect: Effect, state: dict[Variable, Held], block: int, index: int) -> None:
         demand = self._demands[block][index]
@@ -115,6 +122,8 @@ class Ssa:
                     if bits := max(demand.get(variable, 0) for variable in access.variables):
                         value = self._add_value(access.variables[0], access.cls.bank, bits, len(held[at]))
                         held[at] = [Held(lane) for lane in value.lanes]
+                        written = access.whole_bits if access.merges else access.cls.bits
+                        self._written.update(dict.fromkeys(value.lanes, written))
                     state.update(zip(access.variables, held[at]))
             self.operations[block].append(Renamed(effect, held, self._reach[block][index]))
             return
@@ -133,6 +142,8 @@ class Ssa:
         if (at := self._constant_values.setdefault(constant.remat, len(self.values))) == len(self.values):
             value = self._add_value(constant.targets[0], constant.remat.cls.bank, bits)
             self.constants[value.lanes.start] = constant
+            is_zero = constant.remat.opcode == "COPY"
+            self._written[value.lanes.start] = 0 if is_zero else constant.remat.cls.bits
         self.values[at] = replace(self.values[at], bits=max(bits, self.values[at].bits), remat=constant.remat)
         return self.values[at].lanes.start
 
@@ -146,27 +157,38 @@ class Ssa:
         self.values.append(Value(name, bank, range(start, start + width), bits))
         return self.values[-1]
 
+    def _bits_carried(self) -> dict[Lane, int]:
+        """For each parameter, the bits that every path brings to it or, if more, that any def on one wrote."""
+        least, most = dict.fromkeys(self._pending, WHOLE), self._written | dict.fromkeys(self._pending, 0)
+        changed = True
+        while changed:
+            changed = False
+            for lane, parameter in self._pending.items():
+                given, known = parameter.arguments.values(), (least[lane], most[lane])
+                least[lane] = min(min(each.bits, least.get(each.lane, WHOLE)) for each in given)
+                most[lane] = max(min(each.bits, most.get(each.lane, 0)) for each in given)
+                changed |= known != (least[lane], most[lane])
+        return {lane: max(bits, most[lane]) for lane, bits in least.items()}
+
     def _remove_trivial_parameters(self) -> None:
         changed = True
         while changed:
             changed = False
             for lane, parameter in list(self._pending.items()):
-                sources = {self.lane(each) for each in parameter.arguments.values()} - {lane}
+                sources = {self.lane(each.lane) for each in parameter.arguments.values()} - {lane}
                 if len(sources) == 1:
                     self._replaced[lane], changed = sources.pop(), True
                     del self._pending[lane]
 
     def _number_parameters(self) -> None:
-        """A parameter is in the bank of its arguments. One that only ever gets undefined lanes is undefined."""
+        """A parameter is in the bank of its arguments. One that only gets undefined lanes is undefined."""
         banks = {lane: value.bank for value in self.values for lane in value.lanes}
         changed = True
         while changed:
             changed = False
             for lane, parameter in self._pending.items():
-                known = (
-                    banks[each] for each in map(self.lane, parameter.arguments.values()) if each in banks
-                )
-                if lane not in banks and (bank := next(known, None)):
+                known = (banks.get(self.lane(each.lane)) for each in parameter.arguments.values())
+                if lane not in banks and (bank := next(filter(None, known), None)):
                     banks[lane], changed = bank, True
         for lane, parameter in self._pending.items():
             self._replaced[lane] = UNDEFINED

@@ -54,6 +54,10 @@ class Target:
     high_bytes: tuple[str, ...] = ()
     flag_sparing: tuple[tuple[str, str], ...] = ()
     """Constants that destroy the flags, each with an instruction that does the same and spares them."""
+    wide_stores: tuple[tuple[str, str, int], ...] = ()
+    """Constants that LLVM may store straight into a wider slot, with the store's opcode and bits."""
+    pooled_constants: tuple[tuple[str, str], ...] = ()
+    """Patterns for the constants that LLVM may fold as loads from its pool, and for their values there."""
     expansion: Callable[[MirInstruction], int] = lambda _: 1
     """How many machine instructions a constant's instruction turns into."""
     llc_flags: tuple[str, ...] = ()
@@ -226,6 +230,11 @@ X86_64 = Target(
     steady_registers=("rip", "fpcw"),
     high_bytes=("ah", "bh", "ch", "dh"),
     flag_sparing=(("MOV32r0", "MOV32ri 0"), ("MOV32r1", "MOV32ri 1"), ("MOV32r_1", "MOV32ri -1")),
+    wide_stores=(("MOV32r0", "MOV64mi32", 64),),
+    pooled_constants=(
+        ("SET0$|FsFLD0", r".* (zeroinitializer|0\.0+e\+00|<(i32 0,? ?)+>)"),
+        ("SETALLONES$", r".* <(i32 -1,? ?)+>"),
+    ),
     llc_flags=("-no-x86-call-frame-opt",),  # Pushed arguments do not survive a round trip through MIR.
 )
 
