@@ -2,8 +2,8 @@
 
 A *round* empties the graph onto a stack (`worklists`) and then selects a start for each web as it comes off.
 A web that finds none falls apart into its values, as with Park and Moon, and those that still find none are
-spilled: their homes leave the registers, and their operands stay behind as the spill's temporaries. So there is
-no code to rewrite. The next round starts afresh, without the spilled homes.
+spilled: their homes leave the registers, and their operands stay behind as the spill's temporaries. So there
+is no code to rewrite. The next round starts afresh, without the spilled homes.
 
 Each round ends in a whole colouring, as the temporaries are given registers by force (`repair`). A production
 compiler goes on until a round spills nothing. Our own allocator polishes the first round instead.

@@ -2,12 +2,12 @@
 
 First each value is merged with the block parameters and tied operands that continue it, which gives back the
 variables of a program that is not in SSA form. *Globals*, which cross blocks, then get registers, the dearest
-to spill first. Those that live across a call draw on the callee-saved pool, the others on the caller-saved one,
-and some of each pool is kept back. Last, each block's *locals* are scanned in order. When none of the registers
-is free, the interval that ends last is spilled, as Poletto and Sarkar do.
+to spill first. Those that live across a call draw on the callee-saved pool, the others on the caller-saved
+one, and some of each pool is kept back. Last, each block's *locals* are scanned in order. When none of the
+registers is free, the interval that ends last is spilled, as Poletto and Sarkar do.
 
-Whether a register is free is read from the interference graph, so ranges, aliases, fixed operands and holes in
-a lifetime need no rules of their own here.
+Whether a register is free is read from the interference graph, so ranges, aliases, fixed operands and holes
+in a lifetime need no rules of their own here.
 """
 
 import heapq
@@ -135,7 +135,7 @@ class _Scan:
             self.place_local(web, end)
 
     def spill(self, web: Web) -> None:
-        """Spill the homes of `web`, and scan its operands as locals. With no such homes, place it by force."""
+        """Spill the homes of `web`, and scan its operands as locals. If it has none, place it by force."""
         placement = self.placement
         if self.can_spill(web):
             placement.lift(web)

@@ -64,7 +64,7 @@ class _Agenda:
             yield partial(self.rearranger.vacate, unit)
 
     def align(self, number: int) -> Iterator[Change]:
-        """Move one end of an affinity to where the other is: with its whole web, or with just its operands."""
+        """Move one end of an affinity to where the other is: with its whole web, or just its operands."""
         placement, problem, rearranger = self.placement, self.problem, self.rearranger
         affinity = problem.graph.affinities[number]
         source, target, difference = affinity.source, affinity.target, affinity.difference
@@ -91,7 +91,7 @@ class _Agenda:
                         yield partial(rearranger.spill, web)
 
     def rescue(self, home: int) -> Iterator[Change]:
-        """Give a register to a spilled home: with the homes that share its slot, with its operands, or alone."""
+        """Give a spilled home a register: with the homes that share its slot, its operands, or alone."""
         placement = self.placement
 
         def is_operand(_: Affinity, node: int, other: int) -> bool:

@@ -1,4 +1,4 @@
-"""What follows when a web finds no free register: its homes are spilled, and room is made for its operands."""
+"""When a web finds no free register: its homes are spilled, and room is made for its operands."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -64,7 +64,7 @@ def force(placement: Placement, atoms: list[Web]) -> None:
 
 
 def fold(placement: Placement, atom: Web) -> bool:
-    """Put an operand on the stack, with any others that its instruction then needs there, if it has the form."""
+    """Put an operand on the stack, with any others that must then be there, if there is such a form."""
     problem = placement.problem
     if not problem.stackable(atom):
         return False

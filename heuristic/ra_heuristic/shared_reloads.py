@@ -1,9 +1,9 @@
 """IRC in which one reload of a spilled value serves all its uses in a block, up to the next call.
 
 This leaves the `graph` space, where a value has one home. So the function is rewritten after all: before the
-first such use comes a marker, which reads the value and defines a temporary in the same register, and the uses
-read the temporary. Temporaries are spilled last, and one that is spilled is left out of the next rewrite. Once
-the markers are erased, the allocation is one of the original function.
+first such use comes a marker, which reads the value and defines a temporary in the same register, and the
+uses read the temporary. Temporaries are spilled last, and one that is spilled is left out of the next
+rewrite. Once the markers are erased, the allocation is one of the original function.
 """
 
 from collections import defaultdict

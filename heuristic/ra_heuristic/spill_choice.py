@@ -31,7 +31,7 @@ _DEEPEST = 100
 
 
 class SpillRanks:
-    """Ranks the webs of one round. Last come the `temporaries` of earlier spills, and what cannot be spilled."""
+    """Ranks the webs of one round. Last come earlier spills' `temporaries`, and what cannot be spilled."""
 
     def __init__(
         self,

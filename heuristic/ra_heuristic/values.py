@@ -31,7 +31,7 @@ class Values(Webs):
         self._value = list(self.root)
 
     def coalesce_all(self) -> None:
-        """Merge along every affinity that allows it, the dearest first, whatever that does to colourability."""
+        """Merge along every affinity that allows it, the dearest first, however hard that is to colour."""
         for affinity in sorted(self.graph.affinities, key=self.problem.copy_cost, reverse=True):
             if affinity.source is not None:
                 self._unite(affinity.source, affinity.target, affinity.difference)

@@ -2,7 +2,8 @@
 
 Each web in the graph is on one list. It waits for `SIMPLIFY` if it is not significant and has no moves, for
 `FREEZE` if it is not significant but has some, and for `SPILL` if it is significant. A *move* is an affinity
-that may still be coalesced. One that fails the conservative tests is parked until the graph around it shrinks.
+that may still be coalesced. One that fails the conservative tests is parked until the graph around it
+shrinks.
 """
 
 import heapq

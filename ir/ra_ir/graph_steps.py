@@ -57,7 +57,7 @@ class Step:
     chosen: dict[int, WebState]
     """The web that the step acts on, or the two that it coalesces."""
     picture: Callable[[], Picture]
-    """The graph as the step finds it. It takes time to make, and can be had only while the step is reported."""
+    """The graph as the step finds it. It is slow to make, and can be had only while the step is reported."""
 
     def __str__(self) -> str:
         return f"round {self.round}: {self.action} {' and '.join(map(str, self.chosen.values()))}"
