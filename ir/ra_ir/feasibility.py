@@ -174,8 +174,9 @@ def _require_room(prices: Prices, uncounted: set[Lane]) -> None:
                         live = [lane for lane in sorted(through) if bank_of[lane] == name]
                         raise Infeasible(
                             f"{function.spell_instruction(number, index)} needs {needed[name]} units of "
-                            f"bank {name}{_spell_live(function, live)}, but {'it leaves' if lost else 'there are'} "
-                            f"{room[name]}, and that bank cannot be spilled"
+                            f"bank {name}{_spell_live(function, live)}, but "
+                            f"{'it leaves' if lost else 'there are'} {room[name]}, "
+                            "and that bank cannot be spilled"
                         )
                 if sum(excess.values()) > worst[0]:
                     worst = sum(excess.values()), function.spell_instruction(number, index)

@@ -20,7 +20,7 @@ from ra_ir.checker import entry_states
 from ra_ir.errors import IllegalAllocation
 from ra_ir.function import UNDEFINED, Function, Instruction, Lane
 from ra_ir.liveness import Liveness
-from ra_ir.machine import WHOLE, Location, Unit
+from ra_ir.machine import STACK, WHOLE, Location, Unit
 from ra_opt.smt import Verdict
 from ra_opt.smt.constraints import Constraints, has_shape
 from ra_opt.smt.script import OutOfTime, Proof, require_time
@@ -132,15 +132,17 @@ class _BlockRun:
         self.units: dict[Unit, Word] = {}
         """In the allocated code, the units that this block has written."""
         self.entry_units: dict[Unit, Word] = {}
+        self.filled_from: dict[Unit, str] = {}
+        """For each slot that this block has written, the bank that its content belongs to."""
 
     def run(self, placed: BlockAllocation) -> None:
         block = self.function.blocks[self.number]
         for index, instruction in enumerate(block.instructions):
             self.run_edits(placed.before[index])
             self.run_instruction(index, instruction, placed.operands[index])
-        at_end = self.units
+        at_end, filled_from = self.units, self.filled_from
         for index, edge in enumerate(block.edges):
-            self.units = at_end | dict.fromkeys(edge.clobbers, ())
+            self.units, self.filled_from = at_end | dict.fromkeys(edge.clobbers, ()), dict(filled_from)
             self.run_edits(placed.edges[index])
             self.claim_certificate(index)
 
@@ -184,11 +186,22 @@ class _BlockRun:
     def run_edits(self, edits: tuple[Edit, ...]) -> None:
         for edit in edits:
             if edit.constant is None:
+                bank = self.function.machine.bank_of[edit.register[0]].name
                 kept = self.program.slices(edit.bits)
-                self.units.update(zip(edit.target, [self.unit(unit)[:kept] for unit in edit.source]))
+                moved = [self.unit(unit)[:kept] if self.serves(unit, bank) else () for unit in edit.source]
+                self.units.update(zip(edit.target, moved))
+                self.filled_from.update(dict.fromkeys(edit.target, bank))
             elif remat := self.function.value_of[edit.constant].remat:
                 self.units.update(dict.fromkeys(remat.clobbers, ()))
                 self.units[edit.target[0]] = self.lane(edit.constant)
+
+    def serves(self, unit: Unit, bank: str) -> bool:
+        """A slot gives its content back only to the bank that it came from."""
+        if unit < STACK:
+            return True
+        if unit in self.filled_from:
+            return self.filled_from[unit] == bank
+        return any(self.function.value_of[lane].bank.name == bank for lane in self.facts.get(unit, ()))
 
     def run_instruction(self, index: int, instruction: Instruction, locations: tuple[Location, ...]) -> None:
         inputs, outputs = [], []
@@ -196,6 +209,7 @@ class _BlockRun:
             for lane, unit in zip(operand.lanes, location):
                 if operand.is_def:
                     outputs.append((lane, unit))
+                    self.filled_from[unit] = operand.cls.bank.name
                     continue
                 for wanted, found in self.compare(lane, self.unit(unit), operand.cls.bits):
                     inputs.append((wanted, found))

@@ -25,7 +25,9 @@ def sequence(prices, sources, kept=()):
     for edit in edits:
         assert min(edit.target[0], edit.source[0]) < STACK
         content.update(zip(edit.target, [content.get(unit, unit) for unit in edit.source]))
-    assert {unit: content.get(unit, unit) for unit in (*sources, *kept)} == sources | {unit: unit for unit in kept}
+    assert {unit: content.get(unit, unit) for unit in (*sources, *kept)} == sources | {
+        unit: unit for unit in kept
+    }
     return edits
 
 
@@ -36,7 +38,9 @@ def test_every_parallel_copy_is_made_or_refused_for_want_of_room(registers, slot
     units = [*range(registers), *range(STACK, STACK + slots)]
     for chosen in product([None, *units], repeat=len(units)):
         try:
-            edits = sequence(prices, {unit: source for unit, source in zip(units, chosen) if source is not None})
+            edits = sequence(
+                prices, {unit: source for unit, source in zip(units, chosen) if source is not None}
+            )
         except GaveUp:
             assert spare is not None
         else:
