@@ -88,6 +88,14 @@ def test_bad_json(text, message):
     assert message in str(caught.value)
 
 
+def test_json_can_say_no_more_than_text_about_edits():
+    document = json.loads(write_json(read_text("machine arm32\nfunction f(%a:r0) {\nret %a@r0\n}")))
+    arguments = document["sections"][0]["functions"][0]["blocks"][0]["instructions"][0]
+    arguments["before"] = [{"target": "r1", "source": "r2"}]
+    with pytest.raises(InputError, match="no edit can come before the arguments"):
+        read_json(json.dumps(document))
+
+
 def test_a_file_is_utf_8_with_or_without_a_mark(tmp_path):
     path = tmp_path / "f.ra"
     path.write_text("ra 1\r\n", encoding="utf-8-sig", newline="")

@@ -26,6 +26,8 @@ def assemble_allocation(
     stated: draft.Function, function: Function, copies: Collection[Position], names: Names
 ) -> Allocation:
     """`function` is what became of `stated`, which lost its `copies` on the way. They turn into edits."""
+    if stated.blocks[0].instructions[0].before:
+        raise InputError(f"in function {function.name}: no edit can come before the arguments arrive")
     constants = {value.name: value.lanes[0] for value in function.values if value.remat}
 
     def edit(each: draft.Edit) -> Edit:
