@@ -14,7 +14,7 @@ from ra_heuristic import ALLOCATORS
 from ra_ir.result import Result, Space, Status
 from ra_opt.options import BASELINES, OPTIMAL
 from ra_reports.render import Table, count_of, number, percent
-from ra_reports.standings import Comparison, FunctionKey, Total, checked_cost, function_key, is_fallback
+from ra_reports.standings import Comparison, FunctionKey, Total, checked_cost, function_key
 
 SIZES = {
     "up to 200": (0, 200),
@@ -149,7 +149,7 @@ def _limits(searches: Sequence[Run]) -> Table:
                 f"{len(run.records)} of {len(CORPUS)}",
                 str(max(each["jobs"] for each in run.records)),
                 str(sum(each.gap is None for each in run.results)),
-                str(sum(map(is_fallback, run.results))),
+                str(sum(each.fallback for each in run.results)),
                 f"{overrun:.1f}",
                 mebibytes(max(each["peak_worker"] for each in run.records)),
             ]

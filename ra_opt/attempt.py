@@ -21,6 +21,7 @@ class Attempt:
     bound: int | None = None
     failure: Status | None = None
     reason: str | None = None
+    solver_failed: bool = False
     z3: str = "off"
     seconds: float = 0.0
 

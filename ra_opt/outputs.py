@@ -16,7 +16,7 @@ from ra_opt.graph_problem import GraphProblem
 from ra_opt.inputs import Source
 from ra_opt.options import BASELINES
 
-OWN_FORMATS = {".ra": write_text, ".json": write_json}
+OWN_WRITERS = {".ra": write_text, ".json": write_json}
 LLVM_SUFFIXES = (".mir", ".s", ".o")
 
 
@@ -26,7 +26,7 @@ class Output:
         self.source, self.path, self.suffix = source, path, Path(path).suffix.lower()
         self.functions = {each.name: each for each in source.contents if isinstance(each, Function)}
         self.graph = next((each for each in source.contents if isinstance(each, GraphProblem)), None)
-        possible = [*OWN_FORMATS]
+        possible = [*OWN_WRITERS]
         if self.graph:
             possible = [".ra"]
         elif source.module:
@@ -59,9 +59,9 @@ class Output:
         if module and self.through_llvm:
             with draft_of(self.path) as draft:
                 module.write(allocations, draft)
-        elif self.suffix in OWN_FORMATS:
+        elif self.suffix in OWN_WRITERS:
             stored = [Stored(self.functions[name], each) for name, each in allocations.items()]
-            write_whole(self.path, OWN_FORMATS[self.suffix](stored))
+            write_whole(self.path, OWN_WRITERS[self.suffix](stored))
         else:
             kernels = (write_assembly(self.functions[name], each) for name, each in allocations.items())
             write_whole(self.path, "\n".join(kernels))

@@ -120,11 +120,11 @@ class _Pipeline:
                 start = Progress(attempt.solution, attempt.bound)
                 self.call(self.problem.optimise, space, self.options, start, on_progress=note)
             except Fault as fault:
-                attempt.reason = f"the solver {fault}"
+                attempt.reason, attempt.solver_failed = f"the solver {fault}", True
                 if found is None and attempt.solution is None:
                     attempt.fail(Status.ERROR, attempt.reason)
             except (GaveUp, Unsupported, IllegalAllocation) as fault:
-                attempt.reason = f"the solver stopped early: {fault}"
+                attempt.reason, attempt.solver_failed = f"the solver stopped early: {fault}", True
             finally:
                 if found is not None:
                     self._keep(attempt, found)
@@ -211,6 +211,7 @@ def _result(job: Job, attempt: Attempt, **details: Any) -> Result:
         cost=None if attempt.cost is None else attempt.cost / ONCE,
         lower_bound=None if attempt.bound is None else attempt.bound / ONCE,
         checked=attempt.solution is not None,
+        fallback=attempt.solver_failed and attempt.status is Status.FEASIBLE,
         z3=str(attempt.z3),
         seconds=round(attempt.seconds, 4),
         options=asdict(job.options),

@@ -47,6 +47,8 @@ class Result:
     registers: int | None = None
     stack_slots: int | None = None
     checked: bool = False
+    fallback: bool = False
+    """Whether the solver failed, so that the allocation is just the best that there was by then."""
     z3: str = "off"
     seconds: float = 0.0
     options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)

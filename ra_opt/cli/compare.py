@@ -19,7 +19,7 @@ def add_parsers(commands: Commands) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a file or a folder")
     add_allocators(parser)
     add_html(parser)
-    parser.add_argument("--stats", action="store_true", help="also show the register pressure of each class")
+    parser.add_argument("--stats", action="store_true", help="also show the register pressure in each bank")
     parser.add_argument(
         "--fail-above",
         type=float,

@@ -29,13 +29,6 @@ def checked_cost(result: Result) -> float | None:
     return result.cost if result.checked and result.status is not Status.ERROR else None
 
 
-def is_fallback(result: Result) -> bool:
-    """Whether the allocation stands in for one that the allocator failed to deliver."""
-    if checked_cost(result) is None or result.reason is None:
-        return False
-    return not result.reason.startswith("z3")  # Its silence leaves the allocation what it was.
-
-
 def outcome(result: Result) -> str:
     """The status, but `inexpressible` for an allocation of LLVM's that the IR has no form for."""
     if not result.checked and result.space is None and result.allocator.startswith("llvm-"):

@@ -12,7 +12,6 @@ from ra_reports.standings import (
     Total,
     checked_cost,
     function_key,
-    is_fallback,
     outcome,
 )
 
@@ -20,7 +19,7 @@ WORST_FUNCTIONS = 5
 CSV_KEYS = (
     *("file", "function", "instructions", "allocator", "space", "objective", "status", "reason"),
     *("cost", "lower_bound", "gap", "copies", "spills", "reloads", "remats", "registers", "stack_slots"),
-    *("checked", "z3", "seconds"),
+    *("checked", "fallback", "z3", "seconds"),
 )
 
 
@@ -82,7 +81,7 @@ def _exceptions(comparison: Comparison) -> Table:
         for key, result in results.items():
             if key not in measured:
                 count[outcome(result) if checked_cost(result) is None else "no bound"] += 1
-            if is_fallback(result):
+            if result.fallback:
                 count["fallback"] += 1
         counts[label] = count
     kinds = sorted(set().union(*counts.values()))
@@ -124,7 +123,7 @@ def cost_cell(result: Result, standing: Standing | None) -> str:
     """A cost with its gap, or why there is none."""
     if checked_cost(result) is None:
         return outcome(result)
-    text = f"fallback {number(result.cost)}" if is_fallback(result) else number(result.cost)
+    text = f"fallback {number(result.cost)}" if result.fallback else number(result.cost)
     if standing is None:
         return text
     return f"{text} ({'optimal' if standing.cost == standing.bound else _gap(standing)})"
@@ -164,7 +163,7 @@ def _results(comparison: Comparison) -> Table:
     counted = "copies", "spills", "reloads", "remats", "registers", "stack_slots"
     rows = [
         [
-            *(name, each.allocator, each.space or "-", "fallback" if is_fallback(each) else outcome(each)),
+            *(name, each.allocator, each.space or "-", "fallback" if each.fallback else outcome(each)),
             *(str(each.instructions), number(each.cost), number(each.lower_bound), percent(each.gap)),
             *(number(getattr(each, key)) for key in counted),
             *(each.z3, f"{each.seconds:.2f}"),

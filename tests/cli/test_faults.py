@@ -36,7 +36,7 @@ def test_a_failed_solver_leaves_the_heuristics_allocation(rare_call, fault, word
     assert words in optimal.reason
     assert (optimal.status, optimal.checked, optimal.z3) == ("feasible", True, "same")
     assert optimal.lower_bound == 0 < optimal.cost <= irc.cost
-    assert (irc.checked, irc.reason) == (True, None)
+    assert (irc.checked, irc.reason, irc.fallback, optimal.fallback) == (True, None, False, True)
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_a_bound_holds_only_for_its_own_file_and_objective():
 def test_fallbacks_and_rows_without_an_allocation_are_counted():
     results = [
         row("f", "llvm-greedy", None, None, status=Status.UNSUPPORTED, reason="folds a load"),
-        row("f", "optimal", GRAPH, 7, 0, reason="the solver crashed"),
+        row("f", "optimal", GRAPH, 7, 0, reason="the solver crashed", fallback=True),
         row("f", "scan", SPLIT, 9),
         row("g", "optimal", GRAPH, None, status=Status.INFEASIBLE, reason="too many operands"),
     ]
