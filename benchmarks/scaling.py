@@ -15,6 +15,7 @@ from ra_ir.cost import Prices
 from ra_ir.formats.json_form import read_json, write_json
 from ra_ir.formats.stored import Stored
 from ra_ir.formats.text import read_text, write_text
+from ra_opt.collector import collect_seldom
 from ra_reports.render import Table
 from tests.support.scale import long_function
 
@@ -22,6 +23,7 @@ SHAPES = ("loops", "straight")
 
 
 def measure_scaling(arguments: argparse.Namespace) -> bool:
+    collect_seldom()  # As every process of ra-opt does.
     for shape in arguments.shapes:
         sizes = arguments.size, 10 * arguments.size
         small, large = (_measure_steps(size, shape == "loops", arguments.repeats) for size in sizes)

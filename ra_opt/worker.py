@@ -22,6 +22,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
 from ra_ir.errors import RaError
+from ra_opt.collector import collect_seldom
 
 Answer = TypeVar("Answer")
 
@@ -185,7 +186,7 @@ def serve(descriptor: int) -> None:
     """The child's side: run each task that comes, under its memory cap."""
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    gc.set_threshold(50_000)  # Models are millions of small objects, with few cycles among them.
+    collect_seldom()
     connection = Connection(descriptor)
     with suppress(EOFError, ConnectionError):
         connection.send("ready")

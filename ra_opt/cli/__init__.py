@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ra_ir.errors import InputError, RaError
 from ra_opt.cli import allocate, batch, check, compare, kernel, report
+from ra_opt.collector import collect_seldom
 
 EPILOG = """\
 exit status: 0 when every function has a checked allocation; 1 when one has none, or a check
@@ -15,6 +16,7 @@ failed; 2 for bad input or usage. Try `ra-opt COMMAND --help`."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_seldom()
     try:
         arguments = _parser().parse_args(_join_cflags(sys.argv[1:] if argv is None else argv))
         status: int = arguments.run(arguments)

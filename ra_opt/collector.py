@@ -1,0 +1,8 @@
+"""The setting of Python's cycle collector in ra-opt's own processes."""
+
+import gc
+
+
+def collect_seldom() -> None:
+    """Functions, graphs and models are millions of small objects, with few cycles among them."""
+    gc.set_threshold(50_000)
