@@ -158,7 +158,7 @@ class Ssa:
         return self.values[-1]
 
     def _bits_carried(self) -> dict[Lane, int]:
-        """For each parameter, the bits that every path brings to it or, if more, that any def on one wrote."""
+        """For each parameter, the bits that every path brings or, if more, that a def on any path wrote."""
         least, most = dict.fromkeys(self._pending, WHOLE), self._written | dict.fromkeys(self._pending, 0)
         changed = True
         while changed:
