@@ -85,7 +85,8 @@ class Matcher:
         bank_of = self.facts.machine.bank_of
         if view.width != other.width or bank_of[target[0]] is not bank_of[source[0]]:
             return None
-        bits = min(view.bits, other.bits)
+        # SUBREG_TO_REG promises that the bits above its source are zero, so nothing is lost with them.
+        bits = view.bits if instruction.opcode == "SUBREG_TO_REG" else min(view.bits, other.bits)
         moves = [Edit((to,), (unit,), bits=bits) for to, unit in zip(target, source) if to != unit]
         return moves[::-1] if target[0] in source else moves
 

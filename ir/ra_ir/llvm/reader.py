@@ -102,7 +102,7 @@ def _require_supported(mir: MirFunction, control: Control) -> None:
     if any("landing-pad" in block.label for block in control.blocks):
         raise Unresumable("it handles exceptions, whose tables do not survive MIR")
     if any(
-        each.get("type") == "spill-slot" and each.get("stack-id") == "default"
+        each.get("type") == "spill-slot" and each.get("stack-id", "default") == "default"
         for each in mir.entries("stack")
     ):
         raise Unsupported("it has spill slots, so its registers are allocated already")

@@ -117,11 +117,10 @@ class Registers:
 
     def mask(self, operand: str) -> tuple[frozenset[Unit], Trim | None] | None:
         """What a call destroys, if `operand` is its register mask."""
-        if operand.startswith("CustomRegMask"):
-            raise Unsupported("it has a call with a custom register mask")
-        if (kept := self.facts.masks.get(operand)) is None:
+        if operand not in self.facts.masks and not operand.startswith("CustomRegMask"):
             return None
         if operand not in self._masks:
+            kept = self.facts.masks.get(operand) or self._listed(operand)
             views = self.facts.views_of
             usable = self.facts.machine.bank_of.keys() - self.unusable
             cut = {
@@ -130,3 +129,8 @@ class Registers:
             trim = Trim(frozenset(cut), min(cut.values())) if cut else None
             self._masks[operand] = frozenset(usable - kept.keys()), trim
         return self._masks[operand]
+
+    def _listed(self, mask: str) -> dict[Unit, int]:
+        """The bits that are preserved in each unit, by a mask that spells out its registers."""
+        listed = filter(None, map(self.facts.registers.get, re.findall(r"\$\w+", mask)))
+        return {units[0]: view.bits for units, view in sorted(listed) if view.width == 1}

@@ -28,7 +28,7 @@ class BankSpec:
     registers: tuple[str, ...]
     """The widest name of each unit."""
     transfers: tuple[Transfer, ...] = ()
-    """Narrowest first and, of equal ones, best first. A bank without any has no moves."""
+    """Of those that are equally wide, the best comes first. A bank without any has no moves."""
     wraps: bool = False
     whole_from: int = 0
     """A write of fewer bits than this keeps the rest of the register, and so also reads it."""
@@ -81,7 +81,10 @@ def _fixed_by_user(frame: Frame) -> list[str]:
 
 def _riscv64_reserved(frame: Frame) -> list[str]:
     embedded = _numbered("x{}", 32)[16:] if "e" in frame.features else ()
-    return [*_frame_pointers(frame, "x8", "x9"), *_fixed_by_user(frame), *embedded]
+    reserved = [*_frame_pointers(frame, "x8", "x9"), *_fixed_by_user(frame), *embedded]
+    # With vector instructions, a frame that has a frame pointer moves its stack pointer at each call.
+    has_vectors = any(each == "v" or each.startswith("zve") for each in frame.features)
+    return reserved + (["x9"] if has_vectors and frame.is_realigned and frame.call_frame_size else [])
 
 
 def _aarch64_reserved(frame: Frame) -> list[str]:
@@ -194,6 +197,8 @@ _X86_VECTOR_TRANSFERS = tuple(
         (512, "VMOVAPSZ", None),
     )
 )
+_X86_HALF_TRANSFERS = tuple(Transfer(32, f"{stem}mr", f"{stem}rm") for stem in ("VMOVSSZ", "VMOVSS", "MOVSS"))
+"""How LLVM moves a half-precision number. They are only read back, as an equal one comes first."""
 
 X86_64 = Target(
     "x86_64",
@@ -204,7 +209,7 @@ X86_64 = Target(
             tuple(Transfer(bits, f"MOV{bits}mr", f"MOV{bits}rm") for bits in (8, 16, 32, 64)),
             whole_from=32,
         ),
-        BankSpec("vector", _numbered("zmm{}", 32), _X86_VECTOR_TRANSFERS),
+        BankSpec("vector", _numbered("zmm{}", 32), _X86_VECTOR_TRANSFERS + _X86_HALF_TRANSFERS),
         BankSpec(
             "mask",
             _numbered("k{}", 8),

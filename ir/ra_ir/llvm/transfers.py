@@ -15,7 +15,7 @@ def transfer_for(registers: Registers, unit: Unit, bits: int) -> Transfer:
     """The narrowest store and load of one unit that carry so many bits, or else the widest."""
     features = {None, *registers.frame.features}
     usable = [each for each in registers.facts.spec_of[unit].transfers if each.feature in features]
-    usable = [each for each in usable if each.width == 1]
+    usable = sorted((each for each in usable if each.width == 1), key=lambda each: each.bits)
     return next((each for each in usable if each.bits >= bits), usable[-1])
 
 
