@@ -1,0 +1,91 @@
+"""From allocated MIR to an allocation."""
+
+import pytest
+
+from ra_ir.checker import check
+from ra_ir.cost import Prices, cost
+from ra_ir.errors import IllegalAllocation
+from ra_ir.function import ONCE
+from ra_ir.llvm import open_module
+
+SUBTRACT = """
+bb.0:
+  liveins: $edi, $esi
+  %0:gr32 = COPY $edi
+  %1:gr32 = COPY $esi
+  %0:gr32 = SUB32rr %0, %1, implicit-def dead $eflags
+  $eax = COPY %0
+  RET 0, $eax
+"""
+FOLDED = """
+bb.0:
+  liveins: $edi, $esi
+  MOV32mr %stack.0, 1, $noreg, 0, $noreg, $esi
+  $eax = COPY $edi
+  $eax = SUB32rm $eax, %stack.0, 1, $noreg, 0, $noreg, implicit-def dead $eflags
+  RET 0, $eax
+"""
+SLOT = "stack:\n  - { id: 0, type: spill-slot, size: 4 }\n"
+
+
+@pytest.fixture
+def read_back(mir):
+    def read(allocated):
+        module = open_module(mir(SUBTRACT), "x86_64")
+        return module.functions[0], module.read_allocated(mir(allocated, SLOT, "allocated.mir"))["f"]
+
+    return read
+
+
+def test_a_folded_slot_costs_a_reload(read_back):
+    function, allocation = read_back(FOLDED)
+    check(function, allocation)
+    assert cost(Prices(function), allocation) == (5 + 1 + 20) * ONCE
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("$noreg, $esi", "$noreg, $edi"), ("$eax = COPY $edi", "$ax = COPY $di")]
+)
+def test_nothing_is_repaired(read_back, old, new):
+    with pytest.raises(IllegalAllocation, match="SUB32rr"):
+        check(*read_back(FOLDED.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("SUB32rm", "ADD32rm", "line 11: found `$eax = ADD32rm"),
+        ("$eax = COPY $edi", "%4:gr32 = COPY $edi", "line 10: %4 has no register"),
+        ("RET 0", "RET 8", "does not end as it does in the input"),
+    ],
+)
+def test_other_code_is_no_allocation(read_back, old, new, reason):
+    assert reason in read_back(FOLDED.replace(old, new))[1]
+
+
+def test_subreg_to_reg_loses_no_bits(mir):
+    """The upper half of `x0` is zero by promise, so the loop may read all of `x1` on its first trip."""
+    body = """
+    bb.0:
+      liveins: $x0
+      {head}
+      {x} = SUBREG_TO_REG 0, {w}, %subreg.sub_32
+    bb.1:
+      {x} = SUBXri {x}, 1, 0
+      CBNZX {x}, %bb.1
+    bb.2:
+      RET_ReallyLR
+    """
+    virtual = body.format(head="%0:gpr64 = COPY $x0", x="%1:gpr64common", w="%0.sub_32")
+    module = open_module(mir(virtual), "aarch64")
+    found = module.read_allocated(mir(body.format(head="", x="$x1", w="$w0"), name="allocated.mir"))["f"]
+    check(module.functions[0], found)
+    assert cost(Prices(module.functions[0]), found) == ONCE
+
+
+@pytest.mark.parametrize("baseline", ["greedy", "basic", "pbqp"])
+def test_llvm_allocates_the_examples_legally(llvm, examples, baseline):
+    for path in examples.glob("*.mir"):
+        module = open_module(path)
+        [function] = module.functions
+        check(function, module.baseline(baseline)[function.name])

@@ -1,0 +1,147 @@
+"""Reading MIR, which needs none of LLVM's programs."""
+
+import pytest
+
+from ra_ir.errors import InputError
+from ra_ir.function import ONCE
+from ra_ir.llvm import open_module
+
+RETURN = "PseudoRET"
+LOOP = """
+bb.0:
+  successors: %bb.1
+  liveins: $x10
+  %0:gpr = COPY $x10
+bb.1:
+  successors: %bb.1(0x70000000), %bb.2(0x10000000)
+  %1:gpr = ADDI $x0, 7
+  %0:gpr = SUB %0, %1
+  BNE %0, $x0, %bb.1
+bb.2:
+  $x10 = COPY %0
+  PseudoRET implicit $x10
+"""
+
+
+def opcodes(function):
+    return [[each.opcode for each in block.instructions] for block in function.blocks]
+
+
+def test_copies_vanish_and_constants_float(mir):
+    [function] = open_module(mir(LOOP), "riscv64").functions
+    assert opcodes(function) == [["arguments", "fallthrough"], ["SUB", "BNE"], ["PseudoRET"]]
+    assert [len(block.parameters) for block in function.blocks] == [0, 1, 0]
+    assert [each.remat.attributes for each in function.values if each.remat] == [("$x0", "7")]
+    assert [block.frequency for block in function.blocks] == [ONCE, 8 * ONCE, ONCE]
+    assert function.size == 6
+
+
+@pytest.mark.parametrize(
+    ("instruction", "price"),
+    [
+        ("MOVi64imm 65535", None),
+        ("MOVi64imm -2", None),
+        ("MOVi64imm 6148914691236517205", None),  # Alternate bits are one logical immediate.
+        ("MOVi64imm 305419896", 2),
+        ("MOVi64imm 1311768467463790321", 4),
+    ],
+)
+def test_a_constant_is_priced_by_the_instructions_that_it_becomes(mir, instruction, price):
+    body = f"bb.0:\n %0:gpr64 = {instruction}\n $x0 = COPY %0\n RET_ReallyLR implicit $x0"
+    [function] = open_module(mir(body), "aarch64").functions
+    assert [each.remat.price for each in function.values] == [price]
+
+
+def test_a_two_address_instruction_is_tied_and_can_take_a_slot(mir):
+    body = """
+    bb.0:
+      liveins: $edi, $esi
+      %0:gr32 = COPY $edi
+      %1:gr32 = COPY $esi
+      %0:gr32 = SUB32rr %0, %1, implicit-def dead $eflags
+      $eax = COPY %0
+      RET 0, $eax
+    """
+    [function] = open_module(mir(body), "x86_64").functions
+    subtract = function.blocks[0].instructions[1]
+    assert [each.tied for each in subtract.operands] == [1, None, None]
+    assert set(subtract.stack_sets) == {frozenset({0, 1}), frozenset({2})}
+
+
+def test_a_custom_mask_preserves_what_it_lists(mir):
+    body = "bb.0:\n CALL64pcrel32 &g, CustomRegMask($ecx,$rcx,$rbx,$xmm6), implicit $rsp\n RET 0"
+    [function] = open_module(mir(body), "x86_64").functions
+    call, names = function.blocks[0].instructions[1], function.machine.unit_names
+    assert {"rax", "rcx", "rbx", "rbp", "zmm6"} - {names[unit] for unit in call.clobbers} == {
+        "rcx",
+        "rbx",
+        "zmm6",
+    }
+    assert ([names[unit] for unit in call.trim.units], call.trim.bits) == (["zmm6"], 128)
+
+
+@pytest.mark.parametrize(
+    ("target", "body", "header", "reason"),
+    [
+        ("riscv64", RETURN, "exposesReturnsTwice: true\n", "returns twice"),
+        ("riscv64", f"%0:gpr = PHI\n {RETURN}", "", "still in SSA form"),
+        ("riscv64", f"%0:gpr = G_CONSTANT i64 1\n {RETURN}", "", "not selected yet"),
+        ("riscv64", f"%0:vr = IMPLICIT_DEF\n {RETURN}", "", "class vr"),
+        ("riscv64", f"STACKMAP 0, 0\n {RETURN}", "", "stack map"),
+        ("riscv64", RETURN, "stack:\n  - { id: 0, type: spill-slot, size: 8 }\n", "allocated already"),
+        ("riscv64", f"{RETURN}\n bb.1:\n {RETURN}", "", "bb.1 cannot be reached"),
+        ("riscv64", f"{RETURN}\n bb.1 (landing-pad):\n {RETURN}", "", "exceptions"),
+        ("aarch64", "%0:zpr = IMPLICIT_DEF\n RET_ReallyLR", "", "class zpr"),
+        ("x86_64", "ADJCALLSTACKDOWN64 8, 0, 0\n PUSH64i32 1\n RET 0", "", "-no-x86-call-frame-opt"),
+    ],
+)
+def test_a_refusal_has_a_name_and_a_reason(mir, target, body, header, reason):
+    module = open_module(mir(f"bb.0:\n{body}", header), target)
+    [refusal] = module.refusals
+    assert (module.functions, refusal.name) == ((), "f")
+    assert reason in refusal.reason
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("SUB", "SUBTRACT", r"f.mir:12: LLVM 19 has no riscv64 instruction SUBTRACT"),
+        ("SUB %0, %1", "SUB %0", r"f.mir:12: SUB needs 3 operands"),
+        ("SUB %0, %1", "SUB %0, %9", r"f.mir:12: %9 has no register class"),
+        ("%bb.2(", "%bb.5(", r"f.mir:9: there is no block bb.5"),
+        ("bb.2:", "bb.1:", r"f.mir:9: bb.1 is defined twice"),
+    ],
+)
+def test_bad_input_has_a_line_and_a_cause(mir, old, new, message):
+    with pytest.raises(InputError, match=message):
+        open_module(mir(LOOP.replace(old, new)), "riscv64")
+
+
+@pytest.mark.parametrize(
+    ("header", "which"), [("noPhis: true\n", "a later"), ("frameInfo:\n  restorePoint: ''\n", "an earlier")]
+)
+def test_mir_of_another_version(mir, header, which):
+    with pytest.raises(InputError, match=f"from {which} version of LLVM"):
+        open_module(mir(LOOP, header), "riscv64")
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [(None, "names no target"), ("mips", "unknown target mips"), ("arm64-apple-macos", "unknown target")],
+)
+def test_the_target_must_be_known(mir, target, message):
+    with pytest.raises(InputError, match=message):
+        open_module(mir(LOOP), target)
+
+
+def test_a_byte_order_mark_and_windows_line_ends_change_nothing(examples, allocate, tmp_path):
+    original = examples / "rare_call.mir"
+    (copy := tmp_path / "copy.mir").write_bytes(
+        b"\xef\xbb\xbf" + original.read_bytes().replace(b"\n", b"\r\n")
+    )
+    written = []
+    for path in original, copy:
+        module = open_module(path)
+        module.write(allocate(module), tmp_path / "out.mir")
+        written.append((module.functions, (tmp_path / "out.mir").read_bytes()))
+    assert written[0] == written[1]
