@@ -16,6 +16,9 @@ class Group:
     allowed: Mask
     unit: int | None = None
 
+    def can_join(self, other: "Group") -> bool:
+        return not self.span & other.span and bool(self.allowed & other.allowed)
+
 
 def span_of(thread: Thread, points: int) -> int:
     span = thread.quarrels << points
@@ -43,17 +46,17 @@ class Merger:
         self.broken: list[Joint] = []
         """The joints that were wanted and could not be kept."""
         for joint in sorted(joints, key=lambda each: (each.optional, -each.weight)):
-            self._merge(joint)
+            self.merge(joint)
         self.groups = list(dict.fromkeys(self.group_of.values()))
 
-    def _merge(self, joint: Joint) -> None:
+    def merge(self, joint: Joint) -> None:
         large, small = self.group_of[joint.first], self.group_of[joint.second]
         if len(large.threads) < len(small.threads) or (len(large.threads) == 1 and joint.first.is_middle):
             large, small = small, large
         # A move that is paid for stays, but a thread in the middle of one joins either side.
         if large is small or (joint.optional and (len(small.threads) > 1 or not small.threads[0].is_middle)):
             return
-        if large.span & small.span or not large.allowed & small.allowed:
+        if not large.can_join(small):
             self.broken += [] if joint.optional else [joint]
             return
         large.threads += small.threads

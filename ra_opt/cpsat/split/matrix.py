@@ -2,16 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from ortools.linear_solver import linear_solver_pb2, pywraplp
-from ortools.linear_solver.python import model_builder_helper
 from ortools.sat.python import cp_model
-from scipy.sparse import csr_matrix, vstack
+from scipy.sparse import csr_matrix, hstack, vstack
 
-from ra_ir.function import ONCE
 from ra_opt.cpsat.solver import STRONG_LP, Answer, solve
 from ra_opt.cpsat.split.program import ONE, Program
 from ra_opt.search import Budget
@@ -19,7 +17,7 @@ from ra_opt.search import Budget
 Integers = NDArray[np.int64]
 Reals = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-LP = ["CLP_LINEAR_PROGRAMMING", ""]
+ELASTIC = 100
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,29 @@ class Matrix:
     def size(self) -> int:
         return len(self.cost)
 
+    @cached_property
+    def pattern(self) -> csr_matrix:
+        """1 wherever a row names a variable."""
+        return csr_matrix(abs(self.rows).sign(), dtype=np.float32)
+
+    @property
+    def blocks(self) -> Integers:
+        """For each variable, its block, or -1."""
+        return self.owners[:, 2]
+
+    @cached_property
+    def owner_keys(self) -> Integers:
+        return (self.owners + 1) @ np.array([0x1F3D5B79A1C3E5, 0x2545F4914F6CDD, 0x3C6EF372FE94F9, 0x9E3779B97F4A7])
+
+    @cached_property
+    def keys(self) -> Integers:
+        """A name for each variable that it keeps when the relaxation learns: its owner, and its rank there."""
+        owners = self.owner_keys
+        order = np.argsort(owners, kind="stable")
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(self.size) - np.searchsorted(owners[order], owners[order])
+        return np.asarray(owners + ranks)
+
     def part(self, free: Flags, values: Integers, rows: Flags | None = None) -> Self:
         """The program in the `free` variables, with the others at `values`, and only `rows` if given."""
         chosen = self.rows if rows is None else self.rows[rows]
@@ -61,6 +82,20 @@ class Matrix:
         can_fail = chosen.maximum(0) @ upper + chosen.minimum(0) @ lower > limits
         duals = (self.duals if rows is None else self.duals[rows])[can_fail]
         return type(self)(chosen[can_fail], limits[can_fail], lower, upper, self.cost[free], self.owners[free], duals)
+
+    def elastic(self, prices: Integers) -> Self:
+        """The program with a further variable for each row that has a price, by which the row may be broken."""
+        soft = np.flatnonzero(prices)
+        zeros = np.zeros(len(soft), dtype=np.int64)
+        slack = csr_matrix((zeros - 1, (soft, np.arange(len(soft)))), (len(prices), len(soft)))
+        return replace(
+            self,
+            rows=csr_matrix(hstack([self.rows, slack])),
+            lower=np.concatenate([self.lower, zeros]),
+            upper=np.concatenate([self.upper, zeros + ELASTIC]),
+            cost=np.concatenate([self.cost, prices[soft]]),
+            owners=np.concatenate([self.owners, np.full((len(soft), self.owners.shape[1]), -1)]),
+        )
 
     def is_feasible(self, values: Integers) -> bool:
         return bool(np.all(self.rows @ values <= self.limits))
@@ -80,6 +115,12 @@ class Matrix:
         longest = math.sqrt(self.size + len(self.limits)) + np.bincount(self.rows.indices, minlength=1).max()
         return math.nextafter(float(total - magnitude * longest * np.finfo(np.longdouble).eps), -math.inf)
 
+    def losses(self, duals: Reals, values: Integers) -> Reals:
+        """Each variable's share in the distance from the bound of `duals` to the cost of `values`."""
+        reduced = self.reduced_costs(duals)
+        slack = duals * (self.limits - self.rows @ values) / np.maximum(np.diff(self.rows.indptr), 1)
+        return np.asarray(reduced * (values - np.where(reduced < 0, self.upper, self.lower)) + self.pattern.T @ slack)
+
     def within(self, duals: Reals, target: int) -> Self:
         """The program less what no solution of cost `target` or below can have, by its reduced costs."""
         gap, reduced = target - self.bound(duals) + 0.5, self.reduced_costs(duals)
@@ -94,34 +135,8 @@ class Matrix:
             duals=np.concatenate([duals, np.zeros(int(tight.sum()))]),
         )
 
-    def relax(self, budget: Budget, seconds: float = math.inf) -> tuple[Reals, Reals] | None:
-        """An optimal solution of the LP and its multipliers, if they are found in time."""
-        seconds = min(seconds, budget.remaining)
-        if seconds <= 0 or (budget.deterministic and lp_seconds(self.size) > seconds):
-            return None
-        model = model_builder_helper.ModelBuilderHelper()
-        model.fill_model_from_sparse_data(
-            self.lower.astype(float),
-            self.upper.astype(float),
-            self.cost / ONCE,
-            np.full(len(self.limits), -math.inf),
-            self.limits.astype(float),
-            self.rows.astype(float),
-        )
-        request = linear_solver_pb2.MPModelRequest(
-            model=model_builder_helper.to_mpmodel_proto(model), solver_type=LP[0], solver_specific_parameters=LP[1]
-        )
-        if not budget.deterministic:
-            request.solver_time_limit_seconds = seconds
-        response = linear_solver_pb2.MPSolutionResponse()
-        pywraplp.Solver.SolveWithProto(request, response)
-        budget.charge(lp_seconds(self.size))
-        if response.status != linear_solver_pb2.MPSOLVER_OPTIMAL:
-            return None
-        return np.array(response.variable_value), np.maximum(-ONCE * np.array(response.dual_value), 0)
-
-    def solve(self, budget: Budget, seconds: float = math.inf, at_most: int | None = None) -> Answer:
-        """The integer optimum by CP-SAT, among the solutions that cost `at_most` that."""
+    def solve(self, budget: Budget, seconds: float = math.inf, at_most: int | None = None, first: bool = False) -> Answer:
+        """The integer optimum by CP-SAT among the solutions that cost `at_most` that, or only the `first`."""
         free = self.lower < self.upper
         part, offset = self.part(free, self.lower), int(self.cost[~free] @ self.lower[~free])
         model = cp_model.CpModel()
@@ -129,10 +144,10 @@ class Matrix:
         for domain in zip(part.lower.tolist(), part.upper.tolist()):
             proto.variables.add().domain.extend(domain)
         columns, factors, ends = part.rows.indices.tolist(), part.rows.data.tolist(), part.rows.indptr.tolist()
-        for first, last, limit in zip(ends, ends[1:], part.limits.tolist()):
+        for start, stop, limit in zip(ends, ends[1:], part.limits.tolist()):
             linear = proto.constraints.add().linear
-            linear.vars.extend(columns[first:last])
-            linear.coeffs.extend(factors[first:last])
+            linear.vars.extend(columns[start:stop])
+            linear.coeffs.extend(factors[start:stop])
             linear.domain.extend((cp_model.INT_MIN, limit))
         priced = np.flatnonzero(part.cost)
         proto.objective.vars.extend(priced.tolist())
@@ -142,26 +157,10 @@ class Matrix:
             if not len(priced):
                 return Answer(None, 0, optimal=False, infeasible=True) if offset > at_most else self.solve(budget, seconds)
             proto.objective.domain.extend((cp_model.INT_MIN, at_most - offset))
-        answer = solve(model, budget, seconds, **STRONG_LP)
+        answer = solve(model, budget, seconds, stop_after_first_solution=first, **STRONG_LP)
         if answer.values is None:
             return answer
         values = self.lower.copy()
         values[free] = answer.values
         return replace(answer, values=values.tolist())
 
-    def round(self, solution: Reals, budget: Budget, seconds: float) -> Integers | None:
-        """An integer solution near the LP's: CP-SAT chooses again for each lane that has a fraction."""
-        values = np.rint(solution).astype(np.int64)
-        fractional = abs(solution - values) > 1e-6
-        if not fractional.any() and self.is_feasible(values):
-            return values
-        lanes = self.owners[:, 0]
-        free = np.isin(lanes, lanes[fractional]) | (lanes < 0)
-        near = replace(self, lower=np.where(free, self.lower, values), upper=np.where(free, self.upper, values))
-        found = near.solve(budget, seconds).values
-        return None if found is None else np.array(found)
-
-
-def lp_seconds(variables: int) -> float:
-    """About how long the LP takes."""
-    return float(0.002 + 0.8 * (variables / 13_000) ** 1.7)

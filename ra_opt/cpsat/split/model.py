@@ -23,12 +23,10 @@ from typing import NamedTuple
 from ra_ir.function import UNDEFINED, Lane
 from ra_ir.machine import EditKind
 from ra_opt.cpsat.split.capacity import Capacities
+from ra_opt.cpsat.split.duplicates import useful_copies
 from ra_opt.cpsat.split.network import Demand, Link, Mask, Network, Station
 from ra_opt.cpsat.split.pools import Pools
 from ra_opt.cpsat.split.program import ONE, ZERO, Owner, Program, Variable
-
-MANY = 64
-"""More slots than one lane has any use for at once."""
 
 
 @dataclass(slots=True)
@@ -62,8 +60,8 @@ class Rates(NamedTuple):
 
 
 class Relaxation:
-    def __init__(self, network: Network, duplicated: Collection[Lane] = (), margin: int = 0) -> None:
-        """Lanes in `duplicated` may have several copies in one pool even where no link branches."""
+    def __init__(self, network: Network, traces: Iterable[Collection[Lane]] = (), margin: int = 0) -> None:
+        """`traces` are the lanes of each trace that will be added."""
         self.network, self.prices, self.function = network, network.prices, network.function
         self.program = Program()
         self.pools = Pools(network)
@@ -74,7 +72,7 @@ class Relaxation:
         """For each operand that may be on the stack, by block, instruction and position, whether it is."""
         self._jumps: dict[tuple[int, int], Variable] = {}
         self._rates: dict[Lane, Rates] = {}
-        self._counted = self._upstream(duplicated)
+        self._counted = useful_copies(network, traces)
         self._leaving = self._lanes_that_may_leave()
         self.add_stack_operands()
         for station in network.stations:
@@ -93,17 +91,6 @@ class Relaxation:
             self.program.owner = Owner(part.lane, part.block, part.block, part.block)
         else:
             self.program.owner = Owner(part.lane, (part.start or part).block, part.block, part.ends[0].block)
-
-    def _upstream(self, duplicated: Collection[Lane]) -> set[Station]:
-        """The stations at which a second copy in one pool can be of use."""
-        pending = [link.start for link in self.network.links if link.start and len(link.ends) > 1]
-        pending += (station for station in self.network.stations if station.lane in duplicated)
-        found = set()
-        while pending:
-            if (station := pending.pop()) not in found:
-                found.add(station)
-                pending += (link.start for link in station.inward if link.start)
-        return found
 
     def _lanes_that_may_leave(self) -> set[Lane]:
         """The webs that can gain by the stack. Any other does as well in a register that nothing counts."""
@@ -197,7 +184,7 @@ class Relaxation:
         if len(pools) == 1 and not counted:
             count = {pools[0]: resident}
         else:
-            count = {pool: program.variable(self._most(pool) if counted else 1) for pool in pools}
+            count = {pool: program.variable(self._most(station, pool) if counted else 1) for pool in pools}
             program.at_most([resident], count.values())
         state = self.state[station] = State(count, resident)
         for pool, variable in count.items():
@@ -207,16 +194,17 @@ class Relaxation:
             program.at_most([*count.values(), state.stacked], (), 1)
             program.at_most((), [resident, state.stacked], -1)
         elif lane in self._leaving and not self._follows_in_block(station):
-            state.stacked = program.variable(MANY if counted else 1)
+            state.stacked = program.variable(self._counted[station] if counted else 1)
             if not constant:
                 program.at_most((), [resident, state.stacked], -1)
 
-    def _most(self, pool: Mask) -> int:
-        return pool.bit_count() if self.capacities.is_counted(pool) else max(MANY, pool.bit_count())
+    def _most(self, station: Station, pool: Mask) -> int:
+        useful = self._counted[station]
+        return min(useful, pool.bit_count()) if self.capacities.is_counted(pool) else useful
 
     def _follows_in_block(self, station: Station) -> bool:
         """Whether any spill before `station` could as well come earlier in its block, at the same price."""
-        if len(station.inward) != 1 or station.point == self.network.entry[station.block]:
+        if station.is_def or len(station.inward) != 1 or station.point == self.network.entry[station.block]:
             return False
         start = station.inward[0].start
         if start is None or start in self._counted or station.lane in self.network.liveness.constants:
@@ -337,7 +325,8 @@ class Relaxation:
         constant = link.lane in self.network.liveness.constants
         several = link.start in self._counted or len(after) > 1
         if after != [before.stacked]:
-            passage.spills = program.variable(MANY if several else 1, int(link.weight * rates.spill))
+            most = max(1, sum(program.upper[each] for each in after)) if several else 1
+            passage.spills = program.variable(most, int(link.weight * rates.spill))
             program.at_most(after, [before.stacked, passage.spills])
             if not (several or constant) and link.ends[0].point != self.network.entry[link.ends[0].block]:
                 program.at_most([before.stacked, passage.spills], after)

@@ -103,7 +103,8 @@ class Network:
         self.parameters = {lane for block in function.blocks for lane in block.parameters}
         self._masks: dict[object, Mask] = {}
         self._pins: dict[tuple[int, int], set[Lane]] = defaultdict(set)
-        for lane, block, index in pins:
+        self.pins = frozenset(pins)
+        for lane, block, index in self.pins:
             self._pins[block, index].add(lane)
         self._constants_in, self._constants_out = constant_ranges(prices)
         self._joins = {

@@ -41,6 +41,7 @@ def _weld(plan: Threads) -> None:
     if merged:
         plan.threads = [thread for thread in plan.threads if thread not in merged]
         plan.joints = [each._replace(first=find(each.first), second=find(each.second)) for each in plan.joints]
+        plan.switches = [each._replace(threads=list(map(find, each.threads))) for each in plan.switches]
         plan.operand_threads = {place: find(thread) for place, thread in plan.operand_threads.items()}
 
 

@@ -27,8 +27,7 @@ class Lessons:
         return len(self.pins) + len(self.traces) + len(self.deadlocks) + self.margin
 
     def relaxation(self, network: Network) -> Relaxation:
-        traced = {lane for trace in self.traces for lane in trace.lanes}
-        model = Relaxation(network, traced, self.margin)
+        model = Relaxation(network, [trace.lanes for trace in self.traces], self.margin)
         for trace in self.traces:
             add_trace(model, trace)
         add_deadlocks(model, self.deadlocks)

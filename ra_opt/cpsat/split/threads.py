@@ -6,7 +6,7 @@ dropped. A *joint* says that two threads should get the same unit; where they do
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,6 +48,14 @@ class Joint(NamedTuple):
     """Whether the solution has already paid for a move here."""
 
 
+class Switch(NamedTuple):
+    """Threads that are alike, so that some joints, by index, may as well have any of them on one side."""
+
+    threads: list[Thread]
+    joints: list[int]
+    side: int
+
+
 class Threads:
     def __init__(self, model: Relaxation, values: Sequence[int], chance: random.Random | None = None) -> None:
         """With `chance`, choices that the solution leaves open are made at random."""
@@ -70,8 +78,10 @@ class Threads:
         self._unsourced: list[Link] = []
         self._movers: list[tuple[Link, Mask, Thread, Mask, Thread]] = []
         self._pooled: list[tuple[Mask, Thread]] = []
+        self._joints_of: dict[Link, list[int]] = defaultdict(list)
         self._add_operands()
         self._time_moves()
+        self.switches = list(self._find_switches())
 
     def _count(self, station: Station, pool: Mask) -> int:
         state = self.model.state[station]
@@ -172,7 +182,21 @@ class Threads:
         jump = 0 if link.edge is None else self.network.prices.jump_cost(link.block, link.edge)
         rates = self.model.rates(link.lane)
         price = rates.write if first.bank else rates.spill + rates.fetch
+        self._joints_of[link].append(len(self.joints))
         self.joints.append(Joint(first, second, int(link.weight * price) + jump, optional))
+
+    def _find_switches(self) -> Iterator[Switch]:
+        for station, holders in self._at.items():
+            for pool in dict.fromkeys(pool for pool, copy in holders if copy):
+                threads = [thread for key, thread in holders.items() if key[0] == pool]
+                # A thread that ends with the instruction's read cannot stand in for one that lives on.
+                longest = max(thread.pieces[0].last for thread in threads)
+                onward = [thread for thread in threads if thread.pieces[0].last == longest]
+                outward = [link for link in station.outward if not link.lost]
+                for side, links, alike in ((0, outward, onward), (1, station.inward, threads)):
+                    for link in links if len(alike) > 1 else ():
+                        if joints := [each for each in self._joints_of[link] if self.joints[each][side] in alike]:
+                            yield Switch(alike, joints, side)
 
     def _source(self, link: Link) -> tuple[Mask, int] | None:
         """The copy at a link's start from which its writes and spills are made, if they need one."""

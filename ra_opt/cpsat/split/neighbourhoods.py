@@ -1,0 +1,151 @@
+"""Integer solutions of a large program, from small programs in which most variables are fixed."""
+
+import heapq
+import math
+import random
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import bmat
+from scipy.sparse.csgraph import connected_components
+
+from ra_ir.function import Function
+from ra_opt.cpsat.split.first_order import FirstOrder
+from ra_opt.cpsat.split.matrix import Flags, Integers, Matrix, Reals
+from ra_opt.cpsat.split.simplex import Simplex, Vertex
+from ra_opt.search import Budget
+
+SHORT = 8
+"""A longer row is a capacity constraint, and makes no neighbours of its variables."""
+WORTH_IT = 6000
+"""A solution that is mended already is not bettered with more variables than this."""
+BATCH = 1000
+"""Independent parts are solved together until they have this many variables."""
+
+
+def round_rough(rough: FirstOrder, budget: Budget) -> Integers | None:
+    """An integer solution near one that is only roughly feasible, by way of a vertex of the LP."""
+    matrix, solution = rough.matrix, rough.solution
+    values = np.rint(solution).astype(np.int64)
+    free = abs(solution - values) > 0.03
+    excess = matrix.rows @ np.where(free, solution, values) - matrix.limits
+    free |= matrix.pattern.T @ (excess > 0.2) > 0
+    if free.any():
+        # Rounding the others may have left no solution. What the LP breaks is mended with its fractions.
+        soft = (excess > -0.1) & (matrix.pattern @ free > 0) & (matrix.pattern @ ~free > 0)
+        elastic = matrix.elastic(np.where(soft, 30 * rough.scales + 3 * rough.duals, 0).astype(np.int64))
+        added = np.ones(elastic.size - matrix.size, dtype=np.int64)
+        part = elastic.part(np.concatenate([free, added > 0]), np.concatenate([values, added]))
+        if not (vertex := Simplex(part, budget).solve()):
+            return None
+        count = int(free.sum())
+        values[free], free[free] = vertex.nearest[:count], vertex.fractions[:count] > 0
+    return _mend(matrix, values, free, budget, math.inf, (2, 2, 4, 8))
+
+
+def round_vertex(matrix: Matrix, vertex: Vertex, budget: Budget) -> Integers | None:
+    """An integer solution that differs from one of the LP's only near its fractions."""
+    return _mend(matrix, vertex.nearest, vertex.fractions > 0, budget, math.inf, (2, 2, 4, 8))
+
+
+def carry_over(old: Matrix, values: Integers, new: Matrix, budget: Budget) -> Integers | None:
+    """A solution of `new` that differs from one of `old` only near what is different between them."""
+    _, source, target = np.intersect1d(old.keys, new.keys, return_indices=True)
+    carried, changed = new.lower.copy(), np.ones(new.size, dtype=bool)
+    carried[target], changed[target] = np.minimum(values[source], new.upper[target]), False
+    # Where an owner has gained a variable, the ranks of its others may have shifted.
+    changed |= np.isin(new.owner_keys, new.owner_keys[changed])
+    lanes = new.owners[:, 0]
+    changed |= np.isin(lanes, lanes[changed & (lanes >= 0)])
+    return _mend(new, carried, changed, budget, int(old.cost @ values), (0, 1, 1, 2, 4, 8))
+
+
+def _mend(matrix: Matrix, values: Integers, free: Flags, budget: Budget, goal: float, steps: tuple[int, ...]) -> Integers | None:
+    """Choose ever more around `free` anew, until there is a solution, if possible one that costs `goal`."""
+    free = free | (matrix.pattern.T @ (matrix.rows @ values > matrix.limits) > 0)
+    best = None
+    for hops in steps:
+        free = _widened(matrix, free, hops)
+        if best is not None and free.sum() > WORTH_IT:
+            break
+        if (found := solve_part(matrix, free, values, budget)) is not None:
+            if matrix.cost @ found <= goal or best is not None:
+                return found
+            best = values = found
+    return best
+
+
+def _widened(matrix: Matrix, free: Flags, hops: int) -> Flags:
+    short = matrix.pattern[np.diff(matrix.pattern.indptr) <= SHORT]
+    for _ in range(hops):
+        free = free | (short.T @ (short @ free > 0) > 0)
+    return free & (matrix.lower < matrix.upper)
+
+
+def solve_part(matrix: Matrix, free: Flags, values: Integers, budget: Budget, seconds: float = 0) -> Integers | None:
+    """A good solution that differs from `values` only in the `free` variables. CP-SAT has `seconds` to better it."""
+    if not free.any():
+        return values if matrix.is_feasible(values) else None
+    part, chosen = matrix.part(free, values), values[free]
+    until, left = budget.remaining - seconds, part.size
+    for batch in _independent_parts(part):
+        piece = part.part(batch, chosen, part.pattern @ batch > 0)
+        share = (budget.remaining - until) * min(1, 2 * piece.size / left)
+        left -= piece.size
+        if (found := _solve_small(piece, chosen[batch], budget, share)) is None:
+            return None
+        chosen[batch] = found
+    values = values.copy()
+    values[free] = chosen
+    return values if matrix.is_feasible(values) else None
+
+
+def _solve_small(matrix: Matrix, known: Integers, budget: Budget, seconds: float) -> Integers | None:
+    """The best solution found, which is no worse than `known` if that is one."""
+    best = known if matrix.is_feasible(known) else None
+    simplex = Simplex(matrix, budget)
+    if not (vertex := simplex.solve()):
+        return best
+    bound = matrix.bound(vertex.duals)
+    if best is None or matrix.cost @ best - 1 >= bound:
+        found = simplex.dive(vertex)
+        best = min((each for each in (best, found) if each is not None), key=matrix.cost.dot, default=None)
+    if best is None:
+        values = matrix.solve(budget, budget.remaining / 4, first=True).values
+    elif seconds > 0 and (at_most := int(matrix.cost @ best) - 1) >= bound:
+        values = matrix.within(vertex.duals, at_most).solve(budget, seconds, at_most).values
+    else:
+        values = None
+    return best if values is None else np.array(values)
+
+
+def _independent_parts(matrix: Matrix) -> Iterator[Flags]:
+    _, labels = connected_components(bmat([[None, matrix.pattern.T], [matrix.pattern, None]]), directed=False)
+    labels = labels[: matrix.size]
+    batches = (np.cumsum(np.bincount(labels)) // BATCH)[labels]
+    return (batches == each for each in np.unique(batches))
+
+
+def windows(
+    matrix: Matrix, function: Function, losses: Reals, size: float, chance: random.Random
+) -> Iterator[Flags]:
+    """The variables of connected sets of blocks, about `size` at a time, from the blocks that lose most."""
+    count = len(function.blocks)
+    neighbours: list[list[tuple[float, int]]] = [[] for _ in range(count)]
+    for source, block in enumerate(function.blocks):
+        for edge in block.edges:
+            strength = (1 + edge.frequency) * chance.uniform(0.3, 3)
+            neighbours[source].append((-strength, edge.target))
+            neighbours[edge.target].append((-strength, source))
+    load = np.bincount(matrix.blocks + 1, minlength=count + 1)[1:]
+    loss = np.bincount(matrix.blocks + 1, losses, minlength=count + 1)[1:]
+    while loss.sum() > max(1, 0.1 * losses.sum()):
+        # The last place stands for the variables that belong to no block.
+        window, frontier = np.arange(count + 1) == count, [(0.0, int(loss.argmax()))]
+        while frontier and load @ window[:-1] < size:
+            if not window[block_number := heapq.heappop(frontier)[1]]:
+                window[block_number] = True
+                for each in neighbours[block_number]:
+                    heapq.heappush(frontier, each)
+        loss[window[:-1]] = 0
+        yield window[matrix.owners[:, 1:]].all(axis=1) & (matrix.lower < matrix.upper)
