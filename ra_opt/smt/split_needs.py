@@ -44,9 +44,18 @@ class Needs:
         return dict(zip(self.function.blocks[edge.target].parameters, edge.arguments))
 
     def on_edge(self, edge: Edge) -> set[Item]:
-        bound = self.binding(edge)
-        items = (Item(bound.get(lane, lane), bits) for lane, bits in self.before[edge.target][0])
-        return {item for item in items if item.lane != UNDEFINED}
+        return set(self.suppliers(edge).values())
+
+    def suppliers(self, edge: Edge) -> dict[Item, Item]:
+        """For each item needed past `edge`, the one that supplies it. A parameter takes only its own bits."""
+        bound, value_of = self.binding(edge), self.function.value_of
+        return {
+            item: self.item(bound[item.lane], min(item.bits, value_of[item.lane].bits))
+            if item.lane in bound
+            else item
+            for item in self.before[edge.target][0]
+            if bound.get(item.lane) != UNDEFINED
+        }
 
     def update(self, number: int) -> bool:
         block = self.function.blocks[number]

@@ -146,11 +146,9 @@ class SplitEncoding:
         }
         if self.function.edge_site(number, index) is not EdgeSite.NONE:
             state = self.add_gap(Place(number, index, True), state)
-        bound = self.needs.binding(edge)
-        for (lane, bits), holders in self.entries[edge.target].items():
-            if (argument := bound.get(lane, lane)) != UNDEFINED:
-                for unit, held in holders.items():
-                    self.formula.require(implies(held, state[Item(argument, bits)].get(unit, "false")))
+        for item, supplier in sorted(self.needs.suppliers(edge).items()):
+            for unit, held in self.entries[edge.target][item].items():
+                self.formula.require(implies(held, state[supplier].get(unit, "false")))
 
     def add_counting_lemma(self, state: State) -> None:
         """No more families are in priced registers than are paid for. z3 is slow to see that by itself."""

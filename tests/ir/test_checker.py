@@ -91,6 +91,7 @@ def test_an_illegal_allocation_is_explained(body, message):
         "%c:r0 = call %a@r0 clobbers(all); ret %c@r0",
         "%c:gpr*2@r0..r1 = op {%a, %b}@r0..r1 apart-or-same(0, 1); ret",
         "ret _@r3",
+        "call trims(r0) to 8; branch -> b(%a), b(%b); copy r0 <- r1; b(%x(bits 8)):; ret %x:gpr@r0",
         JOIN.format("copy r2 <- r0; call clobbers(r0); copy r0 <- r2"),
         "branch -> join(%a), join(_); join(%x):; ret %x@r0",
     ],

@@ -294,7 +294,7 @@ class SplitSearch:
         def bind(content):
             passed = (
                 self.mask([lane])
-                if argument < 0
+                if argument < 0 or content & self.bit(argument, self.function.value_of[lane].bits)
                 else (content & self.mask([argument])) >> argument * count << lane * count
                 for lane, argument in bound
             )
