@@ -81,6 +81,8 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--objective", choices=list(map(str, Objective)), default="speed")
         each.add_argument("--jobs", type=int, default=cores())
         each.add_argument("--profile", action="store_true", help="compile with a profile of the same run")
+    # Fixed work is the harder test: searches that run to a limit of wall time would always halve it.
+    batch.add_argument("--allocators", nargs="+", default=["irc"], metavar="NAME")
     csmith.add_argument("--count", type=int, default=20, help="how many programs for each target")
     csmith.add_argument("--first-seed", type=int, default=1000)
     z3.add_argument("--max-instructions", type=int, default=30)

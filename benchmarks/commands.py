@@ -28,7 +28,7 @@ def measure_speed(arguments: argparse.Namespace) -> bool:
 
 
 def measure_batch(arguments: argparse.Namespace) -> bool:
-    options = "--allocators", "optimal", "--time-limit", f"{arguments.time_limit:g}"
+    options = "--allocators", ",".join(arguments.allocators), "--time-limit", f"{arguments.time_limit:g}"
     for target in arguments.targets:
         inputs, seconds = _inputs(arguments, target), []
         for jobs in "1", "2":

@@ -1,4 +1,4 @@
-"""The peak memory of the processes that this one starts."""
+"""The peak memory of processes."""
 
 import re
 import threading
@@ -9,6 +9,12 @@ from pathlib import Path
 import psutil
 
 POLL_SECONDS = 0.25
+
+
+def high_water_mark(pid: int) -> int:
+    """The most bytes that a process has held, or 0 if it has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(encoding="utf-8"))
+    return int(found[1]) << 10 if found else 0
 
 
 @contextmanager
@@ -23,9 +29,8 @@ def python_peaks() -> Iterator[dict[int, int]]:
     def poll() -> None:
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error, OSError):
-                status = Path(f"/proc/{child.pid}/status").read_text(encoding="utf-8")
-                if child.name().startswith("python") and (found := re.search(r"VmHWM:\s*(\d+)", status)):
-                    peaks[child.pid] = int(found[1]) << 10
+                if child.name().startswith("python") and (peak := high_water_mark(child.pid)):
+                    peaks[child.pid] = peak
 
     def watch() -> None:
         while not done.wait(POLL_SECONDS):

@@ -1,15 +1,18 @@
 """How time and memory grow when a function gets ten times longer at the same pressure."""
 
 import argparse
-import gc
+import os
+import pickle
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 
 from benchmarks import records
-from benchmarks.memory import mebibytes
+from benchmarks.memory import high_water_mark, mebibytes
 from ra_heuristic import ALLOCATORS
+from ra_ir.allocation import Allocation
 from ra_ir.checker import check
 from ra_ir.cost import Prices
 from ra_ir.formats.json_form import read_json, write_json
@@ -23,7 +26,7 @@ SHAPES = ("loops", "straight")
 
 
 def measure_scaling(arguments: argparse.Namespace) -> bool:
-    collect_seldom()  # As every process of ra-opt does.
+    collect_seldom()
     for shape in arguments.shapes:
         sizes = arguments.size, 10 * arguments.size
         small, large = (_measure_steps(size, shape == "loops", arguments.repeats) for size in sizes)
@@ -34,38 +37,34 @@ def measure_scaling(arguments: argparse.Namespace) -> bool:
 
 def _measure_steps(size: int, loops: bool, repeats: int) -> dict[str, records.Record]:
     function = long_function(size, loops=loops)
-    text, json = write_text([Stored(function, None)]), write_json([Stored(function, None)])
-    allocation = ALLOCATORS["linear-scan"].run(Prices(function))
-    # `replace` gives a function without the analyses that an earlier step has cached on it.
+    fresh = pickle.loads(pickle.dumps(function))  # No step may find an analysis cached by another.
     steps: dict[str, Callable[[], object]] = {
-        "reading .ra": lambda: read_text(text),
-        "reading JSON": lambda: read_json(json),
-        "irc": lambda: ALLOCATORS["irc"].run(Prices(replace(function))),
-        "linear-scan": lambda: ALLOCATORS["linear-scan"].run(Prices(replace(function))),
-        "checker": lambda: check(replace(function), allocation),
+        "reading .ra": partial(read_text, write_text([Stored(function)])),
+        "reading JSON": partial(read_json, write_json([Stored(function)])),
+        "irc": partial(_allocate, "irc", Prices(fresh)),
+        "linear-scan": partial(_allocate, "linear-scan", Prices(fresh)),
+        "checker": partial(check, fresh, _allocate("linear-scan", Prices(function))),
     }
-    return {
-        name: {"seconds": min(_cpu_seconds(step) for _ in range(repeats)), "bytes": _peak_bytes(step)}
-        for name, step in steps.items()
-    }
+    measured = {}
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for name, step in steps.items():
+            seconds, peak = min(pool.map(_measure, [pickle.dumps(step)] * repeats))
+            measured[name] = {"seconds": seconds, "bytes": peak}
+    return measured
 
 
-def _cpu_seconds(step: Callable[[], object]) -> float:
-    gc.collect()
+def _allocate(heuristic: str, prices: Prices) -> Allocation:
+    return ALLOCATORS[heuristic].run(prices)
+
+
+def _measure(pickled: bytes) -> tuple[float, int]:
+    """In a new process: CPU time, and growth in memory. The interpreter's own size would hide the ratio."""
+    collect_seldom()  # As every process of ra-opt does.
+    before = high_water_mark(os.getpid())
+    step = pickle.loads(pickled)
     started = time.process_time()
     step()
-    return time.process_time() - started
-
-
-def _peak_bytes(step: Callable[[], object]) -> int:
-    """What the step itself allocates. The size of the process would hide growth behind the interpreter's."""
-    gc.collect()
-    tracemalloc.start()
-    try:
-        step()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    return time.process_time() - started, high_water_mark(os.getpid()) - before
 
 
 def scaling_tables(stored: Sequence[records.Record]) -> Iterator[Table]:
@@ -76,7 +75,7 @@ def scaling_tables(stored: Sequence[records.Record]) -> Iterator[Table]:
                 *(f"{small['seconds']:.3f}", f"{large['seconds']:.3f}"),
                 f"{large['seconds'] / small['seconds']:.1f}",
                 *(mebibytes(small["bytes"]), mebibytes(large["bytes"])),
-                f"{large['bytes'] / small['bytes']:.1f}",
+                f"{large['bytes'] / small['bytes']:.1f}" if small["bytes"] else "-",
             ]
             for step, (small, large) in record["steps"].items()
         ]

@@ -86,7 +86,8 @@ def read_side_by_side(
         except RaError as error:
             return error
 
-    return side_by_side(read, files, processes)
+    largest_first = sorted(files, key=lambda path: -path.stat().st_size if path.is_file() else 0)
+    return side_by_side(read, largest_first, processes)
 
 
 def _read_in_worker(_: Parent, path: Path, reading: Reading, allocators: Collection[str]) -> Source:

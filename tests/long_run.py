@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from ra_ir.formats.stored import Stored
 from ra_ir.formats.text import write_text
+from ra_opt.collector import collect_seldom
 from support.cases import case, usual_depth
 from support.properties import Depth, examine
 from support.shrink import shrink
@@ -28,7 +29,7 @@ def main():
     seeds = range(args.first, args.first + args.functions)
     depths = [Depth[args.depth.upper()] if args.depth else usual_depth(seed) for seed in seeds]
     tally, failures, seconds = Counter(), Counter(), 0.0
-    with ProcessPoolExecutor(args.jobs) as pool:
+    with ProcessPoolExecutor(args.jobs, initializer=collect_seldom) as pool:
         outcomes = pool.map(run_case, seeds, depths, chunksize=20)
         for seed, depth, (counts, fault, spent) in zip(
             seeds, depths, tqdm(outcomes, total=len(seeds), disable=None)
