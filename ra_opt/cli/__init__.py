@@ -1,6 +1,7 @@
 """The command line. Each command has a module, which imports its machinery only once it runs."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from ra_ir.errors import InputError, RaError
 from ra_opt.cli import allocate, batch, check, compare, kernel, report
 from ra_opt.collector import collect_seldom
+from ra_reports.render import printable
 
 EPILOG = """\
 exit status: 0 when every function has a checked allocation; 1 when one has none, or a check
@@ -17,12 +19,14 @@ failed; 2 for bad input or usage. Try `ra-opt COMMAND --help`."""
 
 def main(argv: Sequence[str] | None = None) -> int:
     collect_seldom()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale's encoding.
     try:
         arguments = _parser().parse_args(_join_cflags(sys.argv[1:] if argv is None else argv))
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except RaError as error:
-        print(f"ra-opt: {error}", file=sys.stderr)
+        print("ra-opt:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("ra-opt: interrupted", file=sys.stderr)

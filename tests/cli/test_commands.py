@@ -1,5 +1,6 @@
 """`allocate`, `compare` and `check`, as scripts see them."""
 
+import io
 import os
 import subprocess
 import sys
@@ -181,6 +182,18 @@ def test_bad_input_is_named(cli, line, words):
     outcome = cli(line)
     assert (outcome.status, outcome.out) == (2, "")
     assert words in outcome.err
+
+
+def test_a_message_spells_out_control_characters(cli):
+    Path("coloured.ra").write_text("\x1b[32m")
+    assert cli("compare coloured.ra").err.endswith("but found `\\x1b`\n")
+
+
+def test_a_name_that_the_locale_lacks_is_spelt_out(cli, monkeypatch):
+    Path("accent.ra").write_text("machine arm32\nfunction zoë() {\nret\n}", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
+    assert cli("allocate accent.ra --allocator irc").status == 0
+    assert b"zo\\xeb" in sys.stdout.buffer.getvalue()
 
 
 def test_help_loads_no_solver_and_no_reader():

@@ -178,6 +178,7 @@ def test_any_name_can_be_written(name):
         ('ret "\\q"', 3, "not a well-formed string"),
         ('ret "open', 3, "not a well-formed string"),
         ("ret\nfunction g() {", 4, "is not closed"),
+        ("ret\n}\nfunction f() {\nret", 5, "there are two functions named f"),
     ],
 )
 def test_a_mistake_has_its_line_and_cause(body, line, cause):

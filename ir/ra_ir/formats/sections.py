@@ -16,7 +16,7 @@ from ra_ir.svp64.conform import conform
 def assemble_sections(
     sections: list[draft.Section], file: str | None, override: Machine | None, stack_slots: int | None
 ) -> list[Stored]:
-    found = []
+    found: dict[str, Stored] = {}
     for section in sections:
         if not section.functions:
             continue
@@ -25,11 +25,13 @@ def assemble_sections(
         written_for = _own_name(section, machine) if override else machine.name
         machine = with_stack_slots(machine, stack_slots)
         for function in section.functions:
+            if function.name in found:
+                raise InputError(f"there are two functions named {function.name}", line=function.line)
             stored = assemble(function, machine)
-            found.append(replace(stored, function=conform(stored.function, written_for)))
+            found[function.name] = replace(stored, function=conform(stored.function, written_for))
     if not found:
         raise InputError("there is no function in it")
-    return found
+    return list(found.values())
 
 
 def _own_name(section: draft.Section, machine: Machine) -> str:
