@@ -53,10 +53,10 @@ def _kernel(arguments: argparse.Namespace) -> int:
     from ra_ir.formats.stored import Stored
     from ra_ir.svp64.multiply import multiplication
     from ra_opt.files import write_whole
-    from ra_opt.outputs import OWN_FORMATS
+    from ra_opt.outputs import OWN_WRITERS
 
     output: Path | None = arguments.output
-    write = OWN_FORMATS.get(output.suffix.lower() if output else ".ra")
+    write = OWN_WRITERS.get(output.suffix.lower() if output else ".ra")
     if write is None:
         raise InputError("a kernel is written as .ra or .json; `allocate` makes assembly of it", str(output))
     machine = with_stack_slots(load_machine(arguments.machine), arguments.stack_slots)
@@ -98,9 +98,9 @@ def _chosen_kernel(arguments: argparse.Namespace) -> "Stored":
     from ra_ir.formats.machines import load_machine
     from ra_ir.formats.stored import read_file
     from ra_ir.svp64.signature import choose_kernel
-    from ra_opt.inputs import OWN_FORMATS
+    from ra_opt.inputs import OWN_WRITERS
 
-    read = OWN_FORMATS.get(arguments.input.suffix.lower()[1:])
+    read = OWN_WRITERS.get(arguments.input.suffix.lower()[1:])
     if read is None:
         raise InputError("a kernel is a .ra, .json or .s file")
     machine = load_machine(arguments.machine) if arguments.machine else None
