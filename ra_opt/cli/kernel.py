@@ -98,9 +98,9 @@ def _chosen_kernel(arguments: argparse.Namespace) -> "Stored":
     from ra_ir.formats.machines import load_machine
     from ra_ir.formats.stored import read_file
     from ra_ir.svp64.signature import choose_kernel
-    from ra_opt.inputs import OWN_WRITERS
+    from ra_opt.inputs import OWN_FORMATS
 
-    read = OWN_WRITERS.get(arguments.input.suffix.lower()[1:])
+    read = OWN_FORMATS.get(arguments.input.suffix.lower()[1:])
     if read is None:
         raise InputError("a kernel is a .ra, .json or .s file")
     machine = load_machine(arguments.machine) if arguments.machine else None
