@@ -89,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     z3.add_argument("--jobs", type=int, default=cores())
     scaling.add_argument("--size", type=int, default=2000, help="the smaller count of instructions")
     scaling.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
-    scaling.add_argument("--repeats", type=int, default=1, help="the shortest time counts")
+    scaling.add_argument("--seconds", type=float, default=2, help="repeat each phase for at least so long")
     slothy.add_argument("--python", type=Path, default=Path(sys.executable), help="one that has SLOTHY")
     slothy.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     slothy.add_argument("--sizes", nargs="+", type=int, default=[50, 100, 200])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from statistics import fmean
 
 from benchmarks import records
 from benchmarks.memory import high_water_mark, mebibytes
@@ -29,13 +30,13 @@ def measure_scaling(arguments: argparse.Namespace) -> bool:
     collect_seldom()
     for shape in arguments.shapes:
         sizes = arguments.size, 10 * arguments.size
-        small, large = (_measure_steps(size, shape == "loops", arguments.repeats) for size in sizes)
+        small, large = (_measure_steps(size, shape == "loops", arguments.seconds) for size in sizes)
         steps = {step: [small[step], large[step]] for step in small}
         records.store(arguments.out, "scaling", shape, {"shape": shape, "sizes": sizes, "steps": steps})
     return True
 
 
-def _measure_steps(size: int, loops: bool, repeats: int) -> dict[str, records.Record]:
+def _measure_steps(size: int, loops: bool, seconds: float) -> dict[str, records.Record]:
     function = long_function(size, loops=loops)
     fresh = pickle.loads(pickle.dumps(function))  # No step may find an analysis cached by another.
     steps: dict[str, Callable[[], object]] = {
@@ -45,26 +46,32 @@ def _measure_steps(size: int, loops: bool, repeats: int) -> dict[str, records.Re
         "linear-scan": partial(_allocate, "linear-scan", Prices(fresh)),
         "checker": partial(check, fresh, _allocate("linear-scan", Prices(function))),
     }
-    measured = {}
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for name, step in steps.items():
-            seconds, peak = min(pool.map(_measure, [pickle.dumps(step)] * repeats))
-            measured[name] = {"seconds": seconds, "bytes": peak}
-    return measured
+        return {
+            name: pool.submit(_measure, pickle.dumps(step), seconds).result() for name, step in steps.items()
+        }
 
 
 def _allocate(heuristic: str, prices: Prices) -> Allocation:
     return ALLOCATORS[heuristic].run(prices)
 
 
-def _measure(pickled: bytes) -> tuple[float, int]:
+def _measure(pickled: bytes, seconds: float) -> records.Record:
     """In a new process: CPU time, and growth in memory. The interpreter's own size would hide the ratio."""
     collect_seldom()  # As every process of ra-opt does.
     before = high_water_mark(os.getpid())
+    times = [_cpu_seconds(pickled)]
+    growth = high_water_mark(os.getpid()) - before
+    while sum(times) < seconds:
+        times.append(_cpu_seconds(pickled))
+    return {"seconds": fmean(times), "bytes": growth}
+
+
+def _cpu_seconds(pickled: bytes) -> float:
     step = pickle.loads(pickled)
     started = time.process_time()
     step()
-    return time.process_time() - started, high_water_mark(os.getpid()) - before
+    return time.process_time() - started
 
 
 def scaling_tables(stored: Sequence[records.Record]) -> Iterator[Table]:

@@ -67,7 +67,7 @@ def test_peak_memory_outlasts_the_peak():
 
 
 def test_scaling_measures_each_phase(tmp_path):
-    assert main(["scaling", "--out", str(tmp_path), "--size", "80", "--shapes", "loops"]) == 0
+    assert main(["scaling", "--out", str(tmp_path), "--size=80", "--shapes=loops", "--seconds=0"]) == 0
     (record,) = records.load(tmp_path, "scaling")
     assert len(record["steps"]) == 5
     small, large = record["steps"]["irc"]
