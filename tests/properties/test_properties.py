@@ -5,13 +5,14 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, given, settings
 
+from ra_heuristic import ALLOCATORS
 from ra_ir.cost import Prices
 from ra_ir.flow import Flow
 from ra_ir.function import UNDEFINED, EdgeSite
 from ra_ir.result import Space
 from support.cases import case
 from support.generate import functions, random_function
-from support.properties import Depth, examine
+from support.properties import Depth, Examination, examine
 from support.shrink import shrink
 
 
@@ -25,6 +26,15 @@ def tally(seeds, depth):
 
 def test_heuristics_are_right_and_mostly_succeed():
     assert tally(range(100), Depth.HEURISTICS)["irc", "allocated"] >= 75
+
+
+def test_the_variants_of_irc_are_right():
+    total = Counter()
+    for seed in range(100, 160):
+        examination = Examination(case(seed, Depth.HEURISTICS))
+        examination.run_heuristics(every_variant=True)
+        total += examination.tally
+    assert min(total[name, "allocated"] for name in ALLOCATORS) >= 40
 
 
 def test_optimisers_are_right_and_no_bound_is_above_a_cost():

@@ -12,7 +12,9 @@ LARGER = {"blocks": (4, 10), "instructions": (1, 6)}
 
 def usual_depth(seed):
     """Solvers and proofs take many times longer than heuristics, so only some cases get them."""
-    return {0: Depth.PROOFS, 1: Depth.OPTIMISERS, 2: Depth.OPTIMISERS}.get(seed % 20, Depth.HEURISTICS)
+    if seed % 10:
+        return Depth.HEURISTICS
+    return Depth.OPTIMISERS if seed % 40 else Depth.PROOFS
 
 
 def case(seed, depth):

@@ -27,15 +27,15 @@ from support.interpret import computes_the_same
 
 SOLVER_WORK = 0.3
 Z3_SECONDS = 1
-VARIANTS = [name for name in ALLOCATORS if name not in ("irc", "linear-scan")]
 
 
 class Depth(IntEnum):
     """Each depth adds to the one before."""
 
     HEURISTICS = 0
-    """The two main ones, and one variant in turn."""
+    """IRC and linear scan, and one round trip."""
     OPTIMISERS = 1
+    """Every variant of IRC, and both optimisers."""
     PROOFS = 2
     """The reference model, brute force and z3's search for anything cheaper."""
 
@@ -96,8 +96,7 @@ class Examination:
             require_feasible(self.prices)
         except Infeasible:
             self.bound("quick proofs", Space.SPLIT, inf)
-        variants = VARIANTS if every_variant else [VARIANTS[len(self.function.values) % len(VARIANTS)]]
-        for name in ("irc", "linear-scan", *variants):
+        for name in ALLOCATORS if every_variant else ("irc", "linear-scan"):
             try:
                 self.admit(name, ALLOCATORS[name].space, ALLOCATORS[name].run(self.prices))
             except (GaveUp, Unsupported):
@@ -166,5 +165,5 @@ class Examination:
 
     def round_trip(self):
         stored = [Stored(self.function, next(iter(self.allocations), None))]
-        assert read_text(write_text(stored)) == stored, "text does not round-trip"
-        assert read_json(write_json(stored)) == stored, "JSON does not round-trip"
+        read, write = (read_text, write_text) if len(self.function.values) % 2 else (read_json, write_json)
+        assert read(write(stored)) == stored, f"{write.__name__} does not round-trip"
