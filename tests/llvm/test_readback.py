@@ -56,6 +56,7 @@ def test_nothing_is_repaired(read_back, old, new):
     [
         ("SUB32rm", "ADD32rm", "line 11: found `$eax = ADD32rm"),
         ("$eax = COPY $edi", "%4:gr32 = COPY $edi", "line 10: %4 has no register"),
+        ("MOV32mr %stack.0", "MOV32mr %stack.0 x", "line 9: found `MOV32mr"),
         ("RET 0", "RET 8", "does not end as it does in the input"),
     ],
 )

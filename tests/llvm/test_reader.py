@@ -52,6 +52,20 @@ def test_a_constant_is_priced_by_the_instructions_that_it_becomes(mir, instructi
     assert [each.remat.price for each in function.values] == [price]
 
 
+@pytest.mark.parametrize(
+    ("target", "copy", "is_constant"),
+    [
+        ("riscv64", "$x10 = COPY $x0", True),
+        ("riscv64", "$x10 = COPY $x2", False),
+        ("x86_64", "$rax = COPY $rip", False),
+    ],
+)
+def test_only_a_copy_of_zero_is_a_constant(mir, target, copy, is_constant):
+    end = "RET 0, $rax" if target == "x86_64" else "PseudoRET implicit $x10"
+    [function] = open_module(mir(f"bb.0:\n {copy}\n {end}"), target).functions
+    assert [each.remat is not None for each in function.values] == [is_constant]
+
+
 def test_a_two_address_instruction_is_tied_and_can_take_a_slot(mir):
     body = """
     bb.0:
@@ -66,6 +80,12 @@ def test_a_two_address_instruction_is_tied_and_can_take_a_slot(mir):
     subtract = function.blocks[0].instructions[1]
     assert [each.tied for each in subtract.operands] == [1, None, None]
     assert set(subtract.stack_sets) == {frozenset({0, 1}), frozenset({2})}
+
+
+def test_a_copy_of_the_flags_takes_no_slot(mir):
+    body = "bb.0:\n liveins: $eflags\n %0:gr32 = COPY $eflags\n $eax = COPY %0\n RET 0, $eax"
+    [function] = open_module(mir(body), "x86_64").functions
+    assert function.blocks[0].instructions[1].stack_sets == ()
 
 
 def test_a_custom_mask_preserves_what_it_lists(mir):

@@ -126,7 +126,7 @@ class Effects:
     def constant(self, instruction: MirInstruction) -> Constant | None:
         """What an instruction makes, if it gives the same result wherever it runs."""
         opcode, registers = self.opcode(instruction), self.registers
-        if "remat" not in opcode.traits and instruction.opcode != "COPY":
+        if not (self._copies_zero(instruction) if instruction.opcode == "COPY" else "remat" in opcode.traits):
             return None
         written, *rest = instruction.operands or ("",)
         if not (isinstance(written, Reg) and written.is_def and registers.is_tracked(written)):
@@ -180,6 +180,10 @@ class Effects:
         price = reload.price if reload and made.memory else self.target.expansion(made)
         remat = Remat(words[0], cls, tuple(words[1:]), None if price == 1 else price, clobbers)
         return Constant(targets, remat, made, view)
+
+    def _copies_zero(self, copy: MirInstruction) -> bool:
+        source = copy.operands[1]
+        return isinstance(source, Reg) and source.name[1:] in self.target.zero_registers
 
     def _is_steady(self, operand: Reg) -> bool:
         if operand.is_def:

@@ -204,12 +204,10 @@ class Matcher:
 
     def _slot(self, address: tuple[MirOperand, ...], width: int = 1) -> Location | None:
         base, *rest = address
-        if (
-            not (isinstance(base, str) and base.startswith(SLOT))
-            or tuple(rest) != self.target.address[1 : len(address)]
-        ):
+        slot = re.fullmatch(re.escape(SLOT) + r"(\d{1,9})", _spelling(base))
+        if not slot or tuple(rest) != self.target.address[1 : len(address)]:
             return None
-        return tuple(STACK + int(base.removeprefix(SLOT)) + lane * self.slot_count for lane in range(width))
+        return tuple(STACK + int(slot[1]) + lane * self.slot_count for lane in range(width))
 
     def _register(self, operand: MirOperand) -> Register | None:
         return self.facts.registers.get(operand.name) if isinstance(operand, Reg) else None

@@ -81,6 +81,8 @@ def _crossing_forms(registers: Registers, accesses: list[Access]) -> list[Fold]:
     """A copy between banks can be a store from one bank, or a load into the other."""
     if len(accesses) != 2 or accesses[0].cls.bank == accesses[1].cls.bank:
         return []
+    if not all(each.cls.bank.spillable for each in accesses):
+        return []
     target, bits = registers.facts.target, accesses[0].cls.bits
     written, read = (transfer_for(registers, each.cls.starts[0], bits) for each in accesses)
     if not bits == accesses[1].cls.bits == written.bits == read.bits:
