@@ -64,7 +64,8 @@ def entry_states(function: Function, allocation: Allocation) -> dict[int, State]
             arriving = {unit: content for unit, content in state.items() if unit not in edge.clobbers}
             for edit in edits:
                 run_edit(function, edit, arriving)
-            _bind(dict(zip(function.blocks[edge.target].parameters, edge.arguments)), arriving, units)
+            arguments = dict(zip(function.blocks[edge.target].parameters, edge.arguments))
+            _bind(function, arguments, arriving, units)
             known = entries.get(edge.target)
             entries[edge.target] = arriving if known is None else _meet(known, arriving)
             if entries[edge.target] != known and edge.target not in queued:
@@ -126,7 +127,7 @@ def _cut(function: Function, content: Content, bits: int) -> Content:
     }
 
 
-def _bind(arguments: dict[Lane, Lane], state: State, units: set[Unit]) -> None:
+def _bind(function: Function, arguments: dict[Lane, Lane], state: State, units: set[Unit]) -> None:
     """Rebind parameters, all at once. Any unit will do for one whose argument is undefined."""
     if not arguments:
         return
@@ -138,7 +139,11 @@ def _bind(arguments: dict[Lane, Lane], state: State, units: set[Unit]) -> None:
         content = state.get(unit, {})
         if anywhere or any(lane in arguments or lane in receivers for lane in content):
             kept = {lane: bits for lane, bits in content.items() if lane not in arguments}
-            bound = {each: bits for lane, bits in content.items() for each in receivers.get(lane, ())}
+            bound = {
+                each: WHOLE if bits >= function.value_of[each].bits else bits
+                for lane, bits in content.items()
+                for each in receivers.get(lane, ())
+            }
             state[unit] = kept | bound | anywhere
 
 

@@ -111,7 +111,9 @@ class _ParallelCopy:
         scratch = self.free_register(bank, bank.units)
         if scratch is None:
             # Parking in a slot what is bound for a slot would only put off the need for a register.
-            bystanders = [each for each in bank.units if each not in cycle and each not in self.function.unusable]
+            bystanders = [
+                each for each in bank.units if each not in cycle and each not in self.function.unusable
+            ]
             if unit >= STACK or (max(cycle) >= STACK and any(not self.is_free(each) for each in bystanders)):
                 scratch = self.evict(bank, bystanders)
             else:

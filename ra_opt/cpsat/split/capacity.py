@@ -15,7 +15,7 @@ Occupant = tuple[range, Variable]
 class Capacities:
     """Whole banks are counted only at *tight* points, where all that might be in a register would not fit."""
 
-    def __init__(self, network: Network, counted: list[Mask], program: Program, margin: int) -> None:
+    def __init__(self, network: Network, counted: list[Mask], program: Program) -> None:
         self.network, self.program = network, program
         self.occupants: dict[Mask, list[Occupant]] = {units: [] for units in counted}
         self.bank_occupants: dict[str, list[Occupant]] = defaultdict(list)
@@ -27,12 +27,13 @@ class Capacities:
             sets = (units >> unit & 1 for units in (*counted, *network.bank_units.values()))
             kinds[cost, *sets] |= 1 << unit
         self.paid = {
-            units: program.variable(units.bit_count(), unit_costs[units.bit_length() - 1]) for units in kinds.values()
+            units: program.variable(units.bit_count(), unit_costs[units.bit_length() - 1])
+            for units in kinds.values()
         }
         """For each set of registers that cost something and that nothing tells apart, how many are in use."""
-        self.tight_before = {name: self._find_tight(name, margin) for name in network.bank_units}
+        self.tight_before = {name: self._find_tight(name) for name in network.bank_units}
 
-    def _find_tight(self, bank: str, margin: int) -> list[int]:
+    def _find_tight(self, bank: str) -> list[int]:
         """For each point, how many tight points come before it."""
         change = [0] * (self.network.point_count + 2)
         for station in self.network.stations:
@@ -45,7 +46,7 @@ class Capacities:
                 change[link.points.start] += 1
                 change[link.points.stop] -= 1
         free = (self.network.bank_units[bank] & ~self.priced).bit_count()
-        return [0, *accumulate(0 < count > free - margin for count in accumulate(change))]
+        return [0, *accumulate(count > free for count in accumulate(change))]
 
     def is_tight(self, bank: Bank, points: range) -> bool:
         before = self.tight_before[bank.name]

@@ -42,8 +42,12 @@ class Deadlock:
 
 def add_trace(model: Relaxation, trace: Trace) -> None:
     network = model.network
-    anchor = next(each for each in network.stations_of[trace.anchor] if each.point == network.entry[each.block])
-    links = [link for lane in sorted(trace.lanes) for each in network.stations_of[lane] for link in each.outward]
+    anchor = next(
+        each for each in network.stations_of[trace.anchor] if each.point == network.entry[each.block]
+    )
+    links = [
+        link for lane in sorted(trace.lanes) for each in network.stations_of[lane] for link in each.outward
+    ]
     state, program = model.state[anchor], model.program
     if trace.on_stack:
         if state.stacked != ZERO:
@@ -51,11 +55,13 @@ def add_trace(model: Relaxation, trace: Trace) -> None:
             program.only_if([state.stacked], [], [mark])
             program.at_most([ONE], [state.resident, mark])
         return
-    for pool, count in state.count.items():
-        if pool.bit_count() > 1:
-            mark = _mark_register(model, anchor, links, pool)
-            program.only_if([count], [], [mark])
-            program.at_most([state.resident], [mark, *(each for each in state.count.values() if each != count)])
+    marks = {
+        count: _mark_register(model, anchor, links, pool) if pool.bit_count() > 1 else count
+        for pool, count in state.count.items()
+    }
+    for count, mark in marks.items():
+        program.only_if([count], [], [mark])
+    program.at_most([state.resident], marks.values())
 
 
 def _mark_register(model: Relaxation, anchor: Station, links: list[Link], pool: Mask) -> Variable:
@@ -145,7 +151,9 @@ def add_deadlocks(model: Relaxation, deadlocks: Iterable[Deadlock]) -> None:
             rates = model.rates(link.lane)
             hidden[link] = program.variable(1, int(link.weight * min(rates.write, rates.spill)))
         counts, held = model.writes(link, ~units)
-        outside = [count for pool, count in model.state[link.start].count.items() if pool & ~units & ~link.lost]
+        outside = [
+            count for pool, count in model.state[link.start].count.items() if pool & ~units & ~link.lost
+        ]
         terms.update([hidden[link], *counts, *outside])
         terms.subtract([passage.stays, *held])
         return terms
@@ -173,7 +181,9 @@ def add_deadlocks(model: Relaxation, deadlocks: Iterable[Deadlock]) -> None:
             for end in mover.ends if present == len(links) else ():
                 for pool, count in model.state[end].count.items():
                     if not pool & ~deadlock.units:
-                        terms = {variable: -program.upper[count] * factor for variable, factor in room.items()}
+                        terms = {
+                            variable: -program.upper[count] * factor for variable, factor in room.items()
+                        }
                         terms[count] = terms.get(count, 0) + 1
                         for hold in model.passage[mover].holds:
                             if hold.end is end and hold.target == pool:

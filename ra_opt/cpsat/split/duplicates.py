@@ -49,13 +49,16 @@ def _taken(numbers: dict[Station, int]) -> dict[Station, int]:
     for station, loop in loop_of.items():
         links[loop] += station.outward
     later = {
-        loop: {loop_of.get(end, loop) for link in links[loop] for end in link.ends} - {loop} for loop in range(count)
+        loop: {loop_of.get(end, loop) for link in links[loop] for end in link.ends} - {loop}
+        for loop in range(count)
     }
     needed: dict[int, int] = {}
     for loop in TopologicalSorter(later).static_order():
         stock, on_leaving = 0, 1
         for link in links[loop]:
-            onward = [needed[loop_of[end]] if end in loop_of else 1 for end in link.ends if loop_of.get(end) != loop]
+            onward = [
+                needed[loop_of[end]] if end in loop_of else 1 for end in link.ends if loop_of.get(end) != loop
+            ]
             if len(onward) == len(link.ends):
                 on_leaving = max(on_leaving, sum(onward))
             else:

@@ -55,7 +55,10 @@ class Emitter:
         before, operands = [], []
         for index, instruction in enumerate(block.instructions):
             point = network.read(number, index)
-            ended, begun = self.ending.get(point - 1, ()) if index else list(content), self.starting.get(point, {})
+            ended, begun = (
+                self.ending.get(point - 1, ()) if index else list(content),
+                self.starting.get(point, {}),
+            )
             wanted = {unit: lane for unit, lane in begun.items() if content.get(unit) != lane}
             previous = dict(content) if wanted else content
             for unit in ended:
@@ -65,7 +68,9 @@ class Emitter:
             for unit in self.ending.get(point, ()):
                 del content[unit]
             content.update(self.starting.get(point + 1, ()))
-            threads = (self.plan.operand_threads[number, index, each] for each in range(len(instruction.operands)))
+            threads = (
+                self.plan.operand_threads[number, index, each] for each in range(len(instruction.operands))
+            )
             operands.append(tuple((thread.unit,) for thread in threads if thread.unit is not None))
         edges = []
         for index, edge in enumerate(block.edges):
@@ -115,10 +120,14 @@ class Emitter:
         value = value_of[lane]
         if value.remat is None:
             return False
-        if value.remat.clobbers and any(value_of[each].bank.units.start in value.remat.clobbers for each in live):
+        if value.remat.clobbers and any(
+            value_of[each].bank.units.start in value.remat.clobbers for each in live
+        ):
             return False
         if source is None:
             return True
         if target not in value.remat.cls.starts and source < STACK:
             return False
-        return prices.remat(lane) <= prices.move(EditKind.COPY if source < STACK else EditKind.RELOAD, value.bank)
+        return prices.remat(lane) <= prices.move(
+            EditKind.COPY if source < STACK else EditKind.RELOAD, value.bank
+        )

@@ -6,14 +6,18 @@ magnitude. So a step starts at its blocks' frequency, and then follows the multi
 Whatever multipliers come out, `Matrix.bound` makes a true bound of them.
 """
 
+from copy import copy
+
 import numpy as np
 
 from ra_ir.cost import Prices
-from ra_opt.cpsat.split.matrix import Matrix, Reals
+from ra_opt.cpsat.split.matrix import Integers, Matrix, Reals
 from ra_opt.search import Budget
 
 SECONDS_PER_TERM = 5e-9
 LONGEST_RUN = 300
+NEARLY = 0.03
+"""A variable this close to an integer counts as one."""
 
 
 class FirstOrder:
@@ -26,7 +30,9 @@ class FirstOrder:
         self.column_sums = self.magnitudes.T @ np.ones(len(matrix.limits)) + 1e-9
         weights = np.log([max(1, prices.block_weight(each)) for each in range(len(prices.function.blocks))])
         placed = matrix.blocks >= 0
-        self.scales = np.exp(matrix.pattern @ (weights[matrix.blocks] * placed) / np.maximum(matrix.pattern @ placed, 1))
+        self.scales = np.exp(
+            matrix.pattern @ (weights[matrix.blocks] * placed) / np.maximum(matrix.pattern @ placed, 1)
+        )
         """For each row, about how large its multiplier is."""
         self.balance = 1.0
         """How much farther the multipliers have been moving than the solution."""
@@ -35,28 +41,42 @@ class FirstOrder:
         self.duals, self.bound = matrix.duals, 0.0
         """The best multipliers so far, and what they prove."""
 
-    @property
-    def solution(self) -> Reals:
-        return self.point.astype(np.float64)
-
     def advance(self, budget: Budget, steps: int, seconds: float) -> None:
         """Take about so many steps, or as many as there is time for."""
         until, goal = max(0.0, budget.remaining - seconds), self.steps + steps
         while self.steps < goal and budget.remaining > until:
             length = min(30 + self.steps // 5, LONGEST_RUN)
-            self._run(length)
+            self._run(length, self.matrix.cost, budget)
             self.steps += length
-            budget.charge(SECONDS_PER_TERM * length * self.rows.nnz + 1e-5 * length)
             duals = self.multipliers.astype(np.float64)
             if (bound := self.matrix.bound(duals)) > self.bound:
                 self.duals, self.bound = duals, bound
 
-    def _run(self, length: int) -> None:
+    def pushed(self, budget: Budget, fractions: int) -> Reals:
+        """A solution nearby with about so few `fractions`, if pushing each towards an integer gets there.
+
+        Where solutions tie, the method ends amid them all, and the least push takes it to one.
+        """
+        other, lanes = copy(self), self.matrix.owners[:, 0]
+        weights = self.magnitudes.T @ self.scales
+        halfway = np.random.default_rng(budget.seed).uniform(0.4, 0.6, lanes.max() + 2)[lanes]
+        for force in np.geomspace(0.002, 0.02, 12):
+            if budget.remaining <= 0 or (abs(other.point - np.rint(other.point)) > NEARLY).sum() <= fractions:
+                break
+            below = np.minimum(np.floor(other.point), self.matrix.upper - 1) + halfway
+            other._run(
+                40, self.matrix.cost + force * weights * np.clip(2 * (below - other.point), -0.5, 0.5), budget
+            )
+            other.scales = self.scales
+        return other.point.astype(np.float64)
+
+    def _run(self, length: int, objective: Integers | Reals, budget: Budget) -> None:
         matrix = self.matrix
+        budget.charge(length * (SECONDS_PER_TERM * self.rows.nnz + 2e-5))
         cost, limits, lower, upper, dual_step, primal_step = (
             each.astype(np.float32)
             for each in (
-                *(matrix.cost, matrix.limits, matrix.lower, matrix.upper),
+                *(objective, matrix.limits, matrix.lower, matrix.upper),
                 self.scales / self.row_sums,
                 1 / (self.magnitudes.T @ self.scales + 1e-9),
             )
@@ -74,4 +94,6 @@ class FirstOrder:
         primal_move = ((self.point - first_x) ** 2 / primal_step).sum() + 1e-9
         self.balance = min(max(self.balance * float(dual_move / primal_move) ** 0.25, 0.2), 5)
         nearby = self.magnitudes @ (self.magnitudes.T @ self.multipliers / self.column_sums) / self.row_sums
-        self.scales = np.sqrt(self.scales * np.maximum(np.maximum(nearby, self.multipliers) * self.balance / 3, 1))
+        self.scales = np.sqrt(
+            self.scales * np.maximum(np.maximum(nearby, self.multipliers) * self.balance / 3, 1)
+        )

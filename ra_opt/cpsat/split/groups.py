@@ -64,8 +64,8 @@ class Merger:
         large.allowed &= small.allowed
         self.group_of.update(dict.fromkeys(small.threads, large))
 
-    def conflicts(self) -> Iterator[tuple[list[Thread], Point]]:
-        """For each broken joint, a short chain of joined threads through it whose ends overlap, and where."""
+    def conflicts(self, least: float = 0) -> Iterator[tuple[list[Thread], Point]]:
+        """For each broken joint of the `least` weight, a short chain through it whose ends overlap, and where."""
         neighbours: dict[Thread, list[Thread]] = defaultdict(list)
         for first, second, *_ in self.joints if self.broken else ():
             if self.group_of[first] is self.group_of[second]:
@@ -87,7 +87,7 @@ class Merger:
             return []
 
         for joint in self.broken:
-            if one := path(joint.first, self.group_of[joint.second].span):
+            if joint.weight >= least and (one := path(joint.first, self.group_of[joint.second].span)):
                 span = span_of(one[0], self.points)
                 other = path(joint.second, span)
                 overlap = span & span_of(other[0], self.points)

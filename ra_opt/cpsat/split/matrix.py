@@ -43,7 +43,8 @@ class Matrix:
         lower[ONE] = 1
         duals[list(program.slack_prices)] = list(program.slack_prices.values())
         limits, upper, cost, owners = (
-            np.array(each, dtype=np.int64) for each in (program.limits, program.upper, program.cost, program.owners)
+            np.array(each, dtype=np.int64)
+            for each in (program.limits, program.upper, program.cost, program.owners)
         )
         return cls(rows, limits, lower, upper, cost, owners, duals)
 
@@ -63,7 +64,9 @@ class Matrix:
 
     @cached_property
     def owner_keys(self) -> Integers:
-        return (self.owners + 1) @ np.array([0x1F3D5B79A1C3E5, 0x2545F4914F6CDD, 0x3C6EF372FE94F9, 0x9E3779B97F4A7])
+        return (self.owners + 1) @ np.array(
+            [0x1F3D5B79A1C3E5, 0x2545F4914F6CDD, 0x3C6EF372FE94F9, 0x9E3779B97F4A7]
+        )
 
     @cached_property
     def keys(self) -> Integers:
@@ -81,7 +84,9 @@ class Matrix:
         chosen, lower, upper = chosen[:, free], self.lower[free], self.upper[free]
         can_fail = chosen.maximum(0) @ upper + chosen.minimum(0) @ lower > limits
         duals = (self.duals if rows is None else self.duals[rows])[can_fail]
-        return type(self)(chosen[can_fail], limits[can_fail], lower, upper, self.cost[free], self.owners[free], duals)
+        return type(self)(
+            chosen[can_fail], limits[can_fail], lower, upper, self.cost[free], self.owners[free], duals
+        )
 
     def elastic(self, prices: Integers) -> Self:
         """The program with a further variable for each row that has a price, by which the row may be broken."""
@@ -111,7 +116,9 @@ class Matrix:
         multipliers = duals.astype(np.longdouble)
         reduced = self.cost + self.rows.T @ multipliers
         total = np.minimum(reduced * self.lower, reduced * self.upper).sum() - multipliers @ self.limits
-        magnitude = (abs(self.cost) + abs(self.rows.T) @ multipliers) @ self.upper + multipliers @ abs(self.limits)
+        magnitude = (abs(self.cost) + abs(self.rows.T) @ multipliers) @ self.upper + multipliers @ abs(
+            self.limits
+        )
         longest = math.sqrt(self.size + len(self.limits)) + np.bincount(self.rows.indices, minlength=1).max()
         return math.nextafter(float(total - magnitude * longest * np.finfo(np.longdouble).eps), -math.inf)
 
@@ -119,7 +126,9 @@ class Matrix:
         """Each variable's share in the distance from the bound of `duals` to the cost of `values`."""
         reduced = self.reduced_costs(duals)
         slack = duals * (self.limits - self.rows @ values) / np.maximum(np.diff(self.rows.indptr), 1)
-        return np.asarray(reduced * (values - np.where(reduced < 0, self.upper, self.lower)) + self.pattern.T @ slack)
+        return np.asarray(
+            reduced * (values - np.where(reduced < 0, self.upper, self.lower)) + self.pattern.T @ slack
+        )
 
     def within(self, duals: Reals, target: int) -> Self:
         """The program less what no solution of cost `target` or below can have, by its reduced costs."""
@@ -135,7 +144,9 @@ class Matrix:
             duals=np.concatenate([duals, np.zeros(int(tight.sum()))]),
         )
 
-    def solve(self, budget: Budget, seconds: float = math.inf, at_most: int | None = None, first: bool = False) -> Answer:
+    def solve(
+        self, budget: Budget, seconds: float = math.inf, at_most: int | None = None, first: bool = False
+    ) -> Answer:
         """The integer optimum by CP-SAT among the solutions that cost `at_most` that, or only the `first`."""
         free = self.lower < self.upper
         part, offset = self.part(free, self.lower), int(self.cost[~free] @ self.lower[~free])
@@ -143,7 +154,11 @@ class Matrix:
         proto = model.proto
         for domain in zip(part.lower.tolist(), part.upper.tolist()):
             proto.variables.add().domain.extend(domain)
-        columns, factors, ends = part.rows.indices.tolist(), part.rows.data.tolist(), part.rows.indptr.tolist()
+        columns, factors, ends = (
+            part.rows.indices.tolist(),
+            part.rows.data.tolist(),
+            part.rows.indptr.tolist(),
+        )
         for start, stop, limit in zip(ends, ends[1:], part.limits.tolist()):
             linear = proto.constraints.add().linear
             linear.vars.extend(columns[start:stop])
@@ -155,7 +170,11 @@ class Matrix:
         proto.objective.offset = offset
         if at_most is not None:
             if not len(priced):
-                return Answer(None, 0, optimal=False, infeasible=True) if offset > at_most else self.solve(budget, seconds)
+                return (
+                    Answer(None, 0, optimal=False, infeasible=True)
+                    if offset > at_most
+                    else self.solve(budget, seconds)
+                )
             proto.objective.domain.extend((cp_model.INT_MIN, at_most - offset))
         answer = solve(model, budget, seconds, stop_after_first_solution=first, **STRONG_LP)
         if answer.values is None:
@@ -163,4 +182,3 @@ class Matrix:
         values = self.lower.copy()
         values[free] = answer.values
         return replace(answer, values=values.tolist())
-

@@ -60,12 +60,12 @@ class Rates(NamedTuple):
 
 
 class Relaxation:
-    def __init__(self, network: Network, traces: Iterable[Collection[Lane]] = (), margin: int = 0) -> None:
+    def __init__(self, network: Network, traces: Iterable[Collection[Lane]] = ()) -> None:
         """`traces` are the lanes of each trace that will be added."""
         self.network, self.prices, self.function = network, network.prices, network.function
         self.program = Program()
         self.pools = Pools(network)
-        self.capacities = Capacities(network, self.pools.counted, self.program, margin)
+        self.capacities = Capacities(network, self.pools.counted, self.program)
         self.state: dict[Station, State] = {}
         self.passage: dict[Link, Passage] = {}
         self.on_stack: dict[tuple[int, int, int], Variable] = {}
@@ -209,7 +209,11 @@ class Relaxation:
         start = station.inward[0].start
         if start is None or start in self._counted or station.lane in self.network.liveness.constants:
             return False
-        return start.block == station.block and not start.is_def and start.point != self.network.entry[start.block]
+        return (
+            start.block == station.block
+            and not start.is_def
+            and start.point != self.network.entry[start.block]
+        )
 
     def add_demands(self, station: Station) -> None:
         state = self.state[station]
@@ -251,7 +255,12 @@ class Relaxation:
                     holds.append(Hold(end, sources[0], target, after))
                     continue
                 parts = [
-                    Hold(end, each, target, program.variable(min(program.upper[before[each]], program.upper[after])))
+                    Hold(
+                        end,
+                        each,
+                        target,
+                        program.variable(min(program.upper[before[each]], program.upper[after])),
+                    )
                     for each in sources
                 ]
                 program.charge(price, [after], [hold.count for hold in parts])
@@ -297,7 +306,9 @@ class Relaxation:
         counts, held = self.writes(link)
         if link.start is None:
             passage.stays = ZERO
-        elif len(held) == 1 and counts == resident and not self.capacities.is_counted(passage.holds[0].target):
+        elif (
+            len(held) == 1 and counts == resident and not self.capacities.is_counted(passage.holds[0].target)
+        ):
             passage.stays = held[0]  # Within its one pool, the lane has no reason to move.
             if list(self.state[link.start].count.values()) != [self.state[link.start].resident]:
                 program.at_most(held, [self.state[link.start].resident])
@@ -339,7 +350,9 @@ class Relaxation:
             borrowed = program.variable(1, int(link.weight * rates.fetch))
             sources = [before.resident, borrowed, *resident]
             program.only_if([passage.spills], [], sources)
-            others = [each for end, each in zip(link.ends, resident) if not (constant and end.lane == link.lane)]
+            others = [
+                each for end, each in zip(link.ends, resident) if not (constant and end.lane == link.lane)
+            ]
             if others and (constant or len(after) > 1):
                 program.at_most([ONE] * len(others), [*others, before.stacked, *sources * len(others)])
 
@@ -383,5 +396,9 @@ class Relaxation:
                     program.at_most([state.resident], [*others, *held, jump])
             if list(state.count.values()) != [state.resident]:
                 program.at_most([state.resident], [*(hold.count for hold in holds), jump])
-            if program.upper[passage.spills] > 1 and link.start and end.lane not in self.network.liveness.constants:
+            if (
+                program.upper[passage.spills] > 1
+                and link.start
+                and end.lane not in self.network.liveness.constants
+            ):
                 program.at_most([ONE], [state.resident, self.state[link.start].stacked, jump])

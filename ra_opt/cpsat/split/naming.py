@@ -60,7 +60,9 @@ class Naming:
             for unit in units_of(allowed) if allowed != self.network.bank_units[bank] else ():
                 wanted[unit] += 1 / allowed.bit_count()
         self.preferred = sorted(wanted, key=wanted.__getitem__)
-        groups.sort(key=lambda group: ((group.allowed & self.available).bit_count(), group.span & -group.span))
+        groups.sort(
+            key=lambda group: ((group.allowed & self.available).bit_count(), group.span & -group.span)
+        )
         left = self.shuffle([group for group in groups if not self.try_assign(group)])
         self.crowded |= bool(left)
         for group in sorted(left, key=self.heat, reverse=True):
@@ -74,7 +76,9 @@ class Naming:
 
     def free_units(self, allowed: Mask, span: int) -> Mask:
         allowed &= self.available
-        return sum(1 << unit for unit in self.preferred if allowed >> unit & 1 and not self.taken[unit] & span)
+        return sum(
+            1 << unit for unit in self.preferred if allowed >> unit & 1 and not self.taken[unit] & span
+        )
 
     def try_assign(self, group: Group) -> bool:
         allowed = group.allowed & self.available
@@ -162,7 +166,10 @@ class Naming:
         costs = self.network.prices.unit_costs
         unpaid = min(units_of(group.allowed & ~self.available), key=costs.__getitem__, default=None)
         homeless = [part.threads[0] for part in parts if not part.allowed]
-        if unpaid is not None and costs[unpaid] < sum(joint.weight for joint in broken) + (not joints) * 2**62:
+        if (
+            unpaid is not None
+            and costs[unpaid] < sum(joint.weight for joint in broken) + (not joints) * 2**62
+        ):
             self.available |= 1 << unpaid
             self.assign(group, unpaid)
             return
@@ -228,7 +235,10 @@ class Naming:
         if len(thread.pieces) != 1 or first == last:
             return False
         onward = Thread(thread.bank, thread.allowed, [thread.pieces[0]])
-        thread.pieces, thread.allowed = [Piece(lane, first, first)], self.network.bank_units[thread.bank or ""]
+        thread.pieces, thread.allowed = (
+            [Piece(lane, first, first)],
+            self.network.bank_units[thread.bank or ""],
+        )
         for block, index, position in thread.operands:
             instruction = self.network.function.blocks[block].instructions[index]
             thread.allowed &= self.network.operand_units(instruction, instruction.operands[position])

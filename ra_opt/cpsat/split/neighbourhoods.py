@@ -1,17 +1,14 @@
 """Integer solutions of a large program, from small programs in which most variables are fixed."""
 
-import heapq
 import math
-import random
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import bmat
 from scipy.sparse.csgraph import connected_components
 
-from ra_ir.function import Function
-from ra_opt.cpsat.split.first_order import FirstOrder
-from ra_opt.cpsat.split.matrix import Flags, Integers, Matrix, Reals
+from ra_opt.cpsat.split.first_order import NEARLY, FirstOrder
+from ra_opt.cpsat.split.matrix import Flags, Integers, Matrix
 from ra_opt.cpsat.split.simplex import Simplex, Vertex
 from ra_opt.search import Budget
 
@@ -25,9 +22,9 @@ BATCH = 1000
 
 def round_rough(rough: FirstOrder, budget: Budget) -> Integers | None:
     """An integer solution near one that is only roughly feasible, by way of a vertex of the LP."""
-    matrix, solution = rough.matrix, rough.solution
+    matrix, solution = rough.matrix, rough.pushed(budget, int(4000 + 700 * max(0, budget.remaining) ** 0.8))
     values = np.rint(solution).astype(np.int64)
-    free = abs(solution - values) > 0.03
+    free = abs(solution - values) > NEARLY
     excess = matrix.rows @ np.where(free, solution, values) - matrix.limits
     free |= matrix.pattern.T @ (excess > 0.2) > 0
     if free.any():
@@ -40,12 +37,12 @@ def round_rough(rough: FirstOrder, budget: Budget) -> Integers | None:
             return None
         count = int(free.sum())
         values[free], free[free] = vertex.nearest[:count], vertex.fractions[:count] > 0
-    return _mend(matrix, values, free, budget, math.inf, (2, 2, 4, 8))
+    return _mend(matrix, values, free, budget, math.inf, (1, 1, 2, 4, 8))
 
 
 def round_vertex(matrix: Matrix, vertex: Vertex, budget: Budget) -> Integers | None:
     """An integer solution that differs from one of the LP's only near its fractions."""
-    return _mend(matrix, vertex.nearest, vertex.fractions > 0, budget, math.inf, (2, 2, 4, 8))
+    return _mend(matrix, vertex.nearest, vertex.fractions > 0, budget, math.inf, (1, 1, 2, 4, 8))
 
 
 def carry_over(old: Matrix, values: Integers, new: Matrix, budget: Budget) -> Integers | None:
@@ -60,7 +57,9 @@ def carry_over(old: Matrix, values: Integers, new: Matrix, budget: Budget) -> In
     return _mend(new, carried, changed, budget, int(old.cost @ values), (0, 1, 1, 2, 4, 8))
 
 
-def _mend(matrix: Matrix, values: Integers, free: Flags, budget: Budget, goal: float, steps: tuple[int, ...]) -> Integers | None:
+def _mend(
+    matrix: Matrix, values: Integers, free: Flags, budget: Budget, goal: float, steps: tuple[int, ...]
+) -> Integers | None:
     """Choose ever more around `free` anew, until there is a solution, if possible one that costs `goal`."""
     free = free | (matrix.pattern.T @ (matrix.rows @ values > matrix.limits) > 0)
     best = None
@@ -82,7 +81,9 @@ def _widened(matrix: Matrix, free: Flags, hops: int) -> Flags:
     return free & (matrix.lower < matrix.upper)
 
 
-def solve_part(matrix: Matrix, free: Flags, values: Integers, budget: Budget, seconds: float = 0) -> Integers | None:
+def solve_part(
+    matrix: Matrix, free: Flags, values: Integers, budget: Budget, seconds: float = 0
+) -> Integers | None:
     """A good solution that differs from `values` only in the `free` variables. CP-SAT has `seconds` to better it."""
     if not free.any():
         return values if matrix.is_feasible(values) else None
@@ -124,28 +125,3 @@ def _independent_parts(matrix: Matrix) -> Iterator[Flags]:
     labels = labels[: matrix.size]
     batches = (np.cumsum(np.bincount(labels)) // BATCH)[labels]
     return (batches == each for each in np.unique(batches))
-
-
-def windows(
-    matrix: Matrix, function: Function, losses: Reals, size: float, chance: random.Random
-) -> Iterator[Flags]:
-    """The variables of connected sets of blocks, about `size` at a time, from the blocks that lose most."""
-    count = len(function.blocks)
-    neighbours: list[list[tuple[float, int]]] = [[] for _ in range(count)]
-    for source, block in enumerate(function.blocks):
-        for edge in block.edges:
-            strength = (1 + edge.frequency) * chance.uniform(0.3, 3)
-            neighbours[source].append((-strength, edge.target))
-            neighbours[edge.target].append((-strength, source))
-    load = np.bincount(matrix.blocks + 1, minlength=count + 1)[1:]
-    loss = np.bincount(matrix.blocks + 1, losses, minlength=count + 1)[1:]
-    while loss.sum() > max(1, 0.1 * losses.sum()):
-        # The last place stands for the variables that belong to no block.
-        window, frontier = np.arange(count + 1) == count, [(0.0, int(loss.argmax()))]
-        while frontier and load @ window[:-1] < size:
-            if not window[block_number := heapq.heappop(frontier)[1]]:
-                window[block_number] = True
-                for each in neighbours[block_number]:
-                    heapq.heappush(frontier, each)
-        loss[window[:-1]] = 0
-        yield window[matrix.owners[:, 1:]].all(axis=1) & (matrix.lower < matrix.upper)

@@ -11,6 +11,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 
 from ra_ir.cost import Prices
 from ra_ir.flow import Flow
@@ -119,6 +123,17 @@ class Network:
         for block in self.order:
             self._add_block(block)
 
+    @cached_property
+    def webs(self) -> list[int]:
+        """For each lane, the number of its web. A constant feeds many webs, and is in none but its own."""
+        lanes, constants = len(self.function.value_of), self.liveness.constants
+        pairs = [
+            (link.lane, end.lane) for link in self.links if link.lane not in constants for end in link.ends
+        ]
+        rows, columns = zip((0, 0), *(pair for pair in pairs if UNDEFINED not in pair))
+        graph = coo_matrix(([1] * len(rows), (rows, columns)), (lanes + 1, lanes + 1))
+        return list(connected_components(graph, directed=False)[1].tolist())
+
     def read(self, block: int, index: int) -> Point:
         """The point at which an instruction reads. It writes at the next."""
         return self.entry[block] + 1 + 2 * index
@@ -213,7 +228,9 @@ class Network:
         tied: dict[Lane, list[Station]] = defaultdict(list)
         for position, operand in enumerate(instruction.operands):
             for offset, lane in enumerate(operand.lanes):
-                demand = Demand(block, index, position, operand, self.operand_units(instruction, operand, offset))
+                demand = Demand(
+                    block, index, position, operand, self.operand_units(instruction, operand, offset)
+                )
                 if operand.is_def:
                     station = self._station(lane, point + 1, block, operand.cls.bank)
                     station.is_def, station.demands = True, [demand]
@@ -252,11 +269,15 @@ class Network:
 
     def _add_edge(self, block: int, index: int, live: dict[Lane, _Open]) -> None:
         edge, site = self.function.blocks[block].edges[index], self.function.edge_site(block, index)
-        suppliers = self.liveness.on_edge(block, index) | {lane: lane for lane in self._constants_in[edge.target]}
+        suppliers = self.liveness.on_edge(block, index) | {
+            lane: lane for lane in self._constants_in[edge.target]
+        }
 
         def leaving(lane: Lane) -> _Open:
             start, lost = live.get(lane, (None, 0))
-            return start, lost | self.mask(edge.clobbers) & self.bank_units[self.function.value_of[lane].bank.name]
+            return start, lost | self.mask(edge.clobbers) & self.bank_units[
+                self.function.value_of[lane].bank.name
+            ]
 
         if site is EdgeSite.TARGET:
             self._arriving[edge.target] = {lane: leaving(lane) for lane in sorted(suppliers)}

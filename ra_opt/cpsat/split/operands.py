@@ -40,16 +40,24 @@ def _weld(plan: Threads) -> None:
             large.allowed &= small.allowed
     if merged:
         plan.threads = [thread for thread in plan.threads if thread not in merged]
-        plan.joints = [each._replace(first=find(each.first), second=find(each.second)) for each in plan.joints]
+        plan.joints = [
+            each._replace(first=find(each.first), second=find(each.second)) for each in plan.joints
+        ]
         plan.switches = [each._replace(threads=list(map(find, each.threads))) for each in plan.switches]
         plan.operand_threads = {place: find(thread) for place, thread in plan.operand_threads.items()}
 
 
-def _attach(plan: Threads, block: int, index: int, instruction: Instruction, quarrels: dict[int, int]) -> None:
+def _attach(
+    plan: Threads, block: int, index: int, instruction: Instruction, quarrels: dict[int, int]
+) -> None:
     network = plan.network
-    tied = {each.tied: position for position, each in enumerate(instruction.operands) if each.tied is not None}
+    tied = {
+        each.tied: position for position, each in enumerate(instruction.operands) if each.tied is not None
+    }
     # Defs and their tied uses have no choice of thread, so they go first.
-    for position, operand in sorted(enumerate(instruction.operands), key=lambda pair: not (pair[1].is_def or pair[0] in tied)):
+    for position, operand in sorted(
+        enumerate(instruction.operands), key=lambda pair: not (pair[1].is_def or pair[0] in tied)
+    ):
         place, units = (block, index, position), network.operand_units(instruction, operand)
         thread = plan.operand_threads.get((block, index, tied.get(position, position)))
         if thread is None:
@@ -63,7 +71,9 @@ def _attach(plan: Threads, block: int, index: int, instruction: Instruction, qua
                 plan.threads.append(thread)
                 if operand.cls.bank.copyable:
                     price = network.prices.move(EditKind.COPY, operand.cls.bank)
-                    plan.joints.append(Joint(source, thread, price * network.prices.block_weight(block), True))
+                    plan.joints.append(
+                        Joint(source, thread, price * network.prices.block_weight(block), True)
+                    )
         if thread.bank:
             thread.allowed &= units
         thread.quarrels |= quarrels[position]

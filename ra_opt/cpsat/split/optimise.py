@@ -1,28 +1,28 @@
 """Solve the relaxation, name its solution, and let it learn from the difference, until the two meet."""
 
 import math
-import os
 import random
-import time
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from ra_ir.cost import Prices
 from ra_ir.errors import GaveUp, Infeasible
 from ra_opt.cpsat.split.emit import Emitter
+from ra_opt.cpsat.split.first_order import FirstOrder
 from ra_opt.cpsat.split.matrix import Integers, Matrix, Reals
-from ra_opt.cpsat.split.simplex import Simplex, lp_seconds
-from ra_opt.cpsat.split.model import Relaxation
 from ra_opt.cpsat.split.naming import Naming
+from ra_opt.cpsat.split.neighbourhoods import carry_over, round_rough, round_vertex, solve_part
 from ra_opt.cpsat.split.network import Network
 from ra_opt.cpsat.split.operands import attach_operands
 from ra_opt.cpsat.split.refine import Lessons
 from ra_opt.cpsat.split.routing import route
 from ra_opt.cpsat.split.sharing import weaken
+from ra_opt.cpsat.split.simplex import Simplex, lp_seconds
 from ra_opt.cpsat.split.threads import Threads
-from ra_opt.cpsat.split.first_order import FirstOrder
-from ra_opt.cpsat.split.neighbourhoods import carry_over, round_rough, round_vertex, solve_part, windows
+from ra_opt.cpsat.split.windows import block_windows, web_windows
 from ra_opt.search import Search
 
 SMALL = 9000
@@ -33,12 +33,12 @@ FAR = 0.005
 """At a smaller gap, CP-SAT does better with the whole function than windows do."""
 BUILDING = 1.6e-5
 """The seconds that building the relaxation takes for each variable."""
-DEBUG = os.environ.get("DBG")
+ATTEMPTS = 4
+"""How often an optimal solution is named at random before its names are accepted as dearer."""
 
 
-def log(*a):
-    if DEBUG:
-        print(f"  {time.process_time():.2f}", *a, flush=True)
+def log(*a):  # DEBUG
+    pass  # DEBUG
 
 
 def optimise_split(search: Search) -> None:
@@ -48,7 +48,6 @@ def optimise_split(search: Search) -> None:
     if weaker is function:
         _Optimiser(search).run()
         return
-    log("WEAKER")
 
     def pass_allocation(inner: Search) -> None:
         if inner.allocation:
@@ -56,9 +55,11 @@ def optimise_split(search: Search) -> None:
 
     if not function.has_ranges:
         share = replace(budget, seconds=budget.seconds - budget.remaining / 3)
-        _Optimiser(Search(search.prices, share, pass_allocation)).run()
+        with suppress(Infeasible):
+            _Optimiser(Search(search.prices, share, pass_allocation)).run()
         budget.work = share.work
-    _Optimiser(Search(Prices(weaker, search.prices.objective), budget, lambda inner: search.raise_bound(inner.bound))).run()
+    prices = Prices(weaker, search.prices.objective)
+    _Optimiser(Search(prices, budget, lambda inner: search.raise_bound(inner.bound))).run()
 
 
 class _Optimiser:
@@ -77,7 +78,9 @@ class _Optimiser:
         self.model = self.lessons.relaxation(self.network)
         self.matrix = Matrix.of(self.model.program)
         self.budget.charge(BUILDING * self.matrix.size)
-        log("model", self.matrix.size, "traces", len(self.lessons.traces), "pins", len(self.lessons.pins), "dead", len(self.lessons.deadlocks))
+        log(
+            "model", self.matrix.size, "traces", len(self.lessons.traces), "pins", len(self.lessons.pins)
+        )  # DEBUG
 
     @property
     def ceiling(self) -> int | None:
@@ -89,133 +92,144 @@ class _Optimiser:
     def gap(self) -> float:
         return 1 - self.search.bound / ceiling if (ceiling := self.ceiling) else 0
 
+    @property
+    def solved(self) -> bool:
+        """Whether the relaxation, as it stands, has no better solution."""
+        return self.values is not None and self.ceiling == self.search.bound
+
     def run(self) -> None:
-        rough = self.solve_roughly() if self.matrix.size > SMALL else None
+        rough = FirstOrder(self.matrix, self.search.prices) if self.matrix.size > SMALL else None
+        if rough:
+            self.solve_roughly(rough)
         window = WINDOW
         while not self.search.finished:
-            if self.ceiling == self.search.bound and self.values is not None:
-                if not self.look_for_better_names():
+            if self.solved:
+                if not self.name_at_random():
                     return
-            elif rough is None or lp_seconds(self.matrix.size) < self.budget.remaining / 3:
+            elif rough is None or lp_seconds(self.matrix.size) < self.budget.remaining / 4:
                 if not self.solve_exactly():
                     return
-            else:
-                rough.advance(self.budget, 1000, self.budget.remaining / 4)
-                self.search.raise_bound(math.ceil(rough.bound))
-                log("rough", rough.steps, rough.bound)
-                if self.values is None:
-                    self.adopt(round_rough(rough, self.budget) if rough.matrix is self.matrix else None)
-                elif not self.improve(rough.matrix, rough.duals, window):
-                    window *= 1.5
+            elif self.values is None:
+                rough = rough if rough.matrix is self.matrix else FirstOrder(self.matrix, self.search.prices)
+                self.solve_roughly(rough)
+            elif not self.improve(rough.matrix, rough.duals, window):
+                window *= 1.5
+                self.raise_roughly(rough)
 
-    def solve_roughly(self) -> FirstOrder:
-        rough = FirstOrder(self.matrix, self.search.prices)
+    def raise_roughly(self, rough: FirstOrder) -> None:
         rough.advance(self.budget, 1000, self.budget.remaining / 3)
         self.search.raise_bound(math.ceil(rough.bound))
-        log("rough", rough.steps, rough.bound)
+        log("rough", rough.steps, rough.bound)  # DEBUG
+
+    def solve_roughly(self, rough: FirstOrder) -> None:
+        self.raise_roughly(rough)
         self.adopt(round_rough(rough, self.budget))
-        return rough
 
     def solve_exactly(self) -> bool:
-        """Raise the bound to the relaxation's optimum, or find a better solution. False if neither is possible."""
+        """Bring bound and solution together by the simplex method and CP-SAT. False if the time ran out."""
         search, matrix = self.search, self.matrix
-        relaxed = Simplex(matrix, self.budget).solve()
-        if relaxed:
-            duals = relaxed.duals
-            search.raise_bound(math.ceil(matrix.bound(duals)))
-            log("lp", matrix.bound(duals))
-            if self.ceiling != search.bound or (self.values is None and not search.proved):
-                self.adopt(round_vertex(matrix, relaxed, self.budget))
+        if vertex := Simplex(matrix, self.budget).solve():
+            search.raise_bound(math.ceil(matrix.bound(vertex.duals)))
+            log("lp", matrix.bound(vertex.duals))  # DEBUG
+            if not (self.solved or search.finished):
+                self.adopt(round_vertex(matrix, vertex, self.budget))
             window, until = WINDOW, self.budget.remaining / 2
-            while self.matrix is matrix and self.gap > FAR and 2 * window < matrix.size and self.budget.remaining > until:
-                window *= 1 if self.improve(matrix, duals, window) else 2
-        ceiling = self.ceiling
-        if search.finished or (ceiling == search.bound and self.values is not None):
+            while self.matrix is matrix and self.gap > FAR and 2 * window < matrix.size:
+                if self.budget.remaining <= until:
+                    break
+                window *= 1 if self.improve(matrix, vertex.duals, window) else 2
+        if search.finished or self.solved or self.matrix is not matrix:
             return True
-        if self.matrix is not matrix:
-            return True
-        if ceiling is None:
-            answer = matrix.solve(self.budget)
+        seconds = self.budget.remaining - 2 * BUILDING * matrix.size
+        if (ceiling := self.ceiling) is None:
+            answer = matrix.solve(self.budget, seconds)
             if answer.infeasible:
                 raise Infeasible("its operands and live values do not fit, even with registers pooled")
             search.raise_bound(answer.bound)
         else:
-            narrowed = matrix.within(relaxed[1], ceiling - 1) if relaxed else matrix
-            answer = narrowed.solve(self.budget, self.budget.remaining - 2 * BUILDING * matrix.size, ceiling - 1)
+            narrowed = matrix.within(vertex.duals, ceiling - 1) if vertex else matrix
+            answer = narrowed.solve(self.budget, seconds, ceiling - 1)
             search.raise_bound(ceiling if answer.infeasible else min(ceiling, answer.bound))
-            log("cp", int((narrowed.lower < narrowed.upper).sum()), answer.infeasible, answer.bound, answer.values and matrix.cost @ answer.values)
+        log("cp", answer.infeasible, answer.bound)  # DEBUG
         self.adopt(None if answer.values is None else np.array(answer.values))
         return answer.infeasible or answer.optimal
 
     def improve(self, priced: Matrix, duals: Reals, size: float) -> bool:
-        """Solve anew, window by window, where the solution is farthest from the bound that `duals` prove."""
+        """Solve windows anew, where the solution is farthest from the bound of `duals`. True if that paid."""
         matrix, values = self.matrix, self.values
         if values is None:
             return False
-        _, source, target = np.intersect1d(matrix.keys, priced.keys, return_indices=True)
+        _, here, there = np.intersect1d(matrix.keys, priced.keys, return_indices=True)
         seen, losses = priced.lower.copy(), np.zeros(matrix.size)
-        seen[target] = values[source]
-        losses[source] = np.maximum(priced.losses(duals, seen)[target], 0)
-        until = self.budget.remaining * 0.6
-        for free in windows(matrix, self.network.function, losses, size, self.chance):
-            if self.budget.remaining < until:
-                break
-            found = solve_part(matrix, free, values, self.budget, size / 5000)
-            values = found if found is not None and matrix.cost @ found < matrix.cost @ values else values
-        log("improved", size, matrix.cost @ values)
-        return self.adopt(values)
+        seen[there] = values[here]
+        losses[here] = np.maximum(priced.losses(duals, seen)[there], 0)
+        windows = zip_longest(
+            web_windows(matrix, self.network, losses, size, self.chance),
+            block_windows(matrix, self.network.function, losses, size, self.chance),
+        )
+        before, until = matrix.cost @ values, 0.6 * self.budget.remaining
+        for free in chain.from_iterable(windows):
+            if free is not None and self.budget.remaining > until:
+                found = solve_part(matrix, free, values, self.budget, size / 10_000)
+                values = found if found is not None and matrix.cost @ found < matrix.cost @ values else values
+        log("improved", size, matrix.cost @ values)  # DEBUG
+        self.adopt(values)
+        return bool(before - matrix.cost @ values > 0.05 * max(0, before - self.search.bound))
 
-    def adopt(self, values: Integers | None) -> bool:
-        """Name a better solution. Learn from what that costs, mend the solution, and name it again."""
-        log("adopt", values is not None and self.matrix.cost @ values)
-        if values is None or (self.values is not None and self.matrix.cost @ values >= self.matrix.cost @ self.values):
-            return False
-        self.values = values
-        while self.values is not None and self.name(self.values):
-            if not self.learn():
-                break
-        return True
+    def adopt(self, values: Integers | None) -> None:
+        """Take a solution, if it is better, and name it."""
+        cost = self.matrix.cost
+        log("adopt", values is not None and cost @ values)  # DEBUG
+        if values is not None and (self.values is None or cost @ values < cost @ self.values):
+            self.values = values
+            if self.name():
+                self.learn()
 
-    def learn(self) -> bool:
-        """Build the relaxation with its new lessons, and carry the solution over, if there is time."""
-        if self.search.finished or self.budget.remaining < 2 * BUILDING * self.matrix.size:
-            return False
-        matrix, values = self.matrix, self.values
-        assert values is not None
-        self.build()
-        self.values = carry_over(matrix, values, self.matrix, self.budget)
-        log("carried", self.values is not None and self.matrix.cost @ self.values)
-        return True
+    def learn(self) -> None:
+        """Build the relaxation with its new lessons, carry the solution over and name it, while that teaches."""
+        while self.values is not None and not self.search.proved:
+            if self.budget.remaining < 3 * BUILDING * self.matrix.size:
+                return
+            matrix = self.matrix
+            self.build()
+            self.values = carry_over(matrix, self.values, self.matrix, self.budget)
+            log("carried", self.values is not None and self.matrix.cost @ self.values)  # DEBUG
+            if not self.name():
+                return
 
-    def look_for_better_names(self) -> bool:
-        """The solution is optimal, but its names cost more. True if trying again taught something."""
-        for attempt in range(1, 4):
-            if self.values is not None and not self.search.finished and self.name(self.values, attempt):
-                while self.learn() and self.values is not None and self.name(self.values):
-                    pass
+    def name_at_random(self) -> bool:
+        """The solution is optimal, but its names cost more. True if other names had a lesson."""
+        for attempt in range(1, 1 + ATTEMPTS):
+            if not self.search.finished and self.name(attempt):
+                self.learn()
                 return True
         return False
 
-    def name(self, values: Integers, attempt: int = 0) -> bool:
-        """Offer the allocation that a solution stands for. True if it cost more, and there was a lesson in that."""
-        if self.network.function.has_ranges or self.search.proved:
+    def name(self, attempt: int = 0) -> bool:
+        """Offer the allocation that the solution stands for. True if it cost more, and there is a lesson in that."""
+        if self.values is None or self.network.function.has_ranges or self.search.proved:
             return False
-        self.budget.charge(1e-5 * len(values))
-        plan = Threads(self.model, values.tolist(), self.chance if attempt else None)
+        self.budget.charge(5e-6 * self.matrix.size + 0.002)
+        plan = Threads(self.model, self.values.tolist(), self.chance if attempt else None)
         attach_operands(plan)
         route(plan)
         try:
-            naming = Naming(plan, self.chance, 100 * 3**attempt)
-        except GaveUp as e:
-            log("gave up", e)
+            naming = Naming(plan, self.chance, 100 * 2**attempt)
+        except GaveUp:
             return False
-        emitter, known = Emitter(plan), self.lessons.size
-        try:
-            c = self.search.offer(emitter.run())
-        except GaveUp as e:
-            c = e
-        log("named", c, "broken", {k: len(m.broken) for k, m in naming.mergers.items() if m.broken}, "crowd", naming.crowded, "cyc", len(emitter.cycles), "pins", len(plan.pins))
-        if isinstance(c, int) and c <= self.matrix.cost @ values:
-            return False
-        self.lessons.learn(plan, naming, emitter)
+        emitter, known, promised = Emitter(plan), self.lessons.size, int(self.matrix.cost @ self.values)
+        with suppress(GaveUp):
+            cost = self.search.offer(emitter.run())
+            log(
+                "named",
+                cost,
+                {k: len(m.broken) for k, m in naming.mergers.items()},
+                naming.crowded,
+                len(emitter.cycles),
+                len(plan.pins),
+            )  # DEBUG
+            if cost <= promised:
+                return False
+        # While the solution is far from the bound, small faults are not worth a larger model.
+        self.lessons.learn(plan, naming, emitter, least=(promised - self.search.bound) / 100)
         return self.lessons.size > known

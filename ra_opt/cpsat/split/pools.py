@@ -34,7 +34,9 @@ class Pools:
         for units in self.counted:
             for station in self._spread(units, seeds[units]):
                 told_apart[station].append(units)
-        self.at = {each: _partition(each.usable, tuple(told_apart.get(each, ()))) for each in network.stations}
+        self.at = {
+            each: _partition(each.usable, tuple(told_apart.get(each, ()))) for each in network.stations
+        }
 
     def _spread(self, units: Mask, seeds: list[Station]) -> set[Station]:
         """The stations that a register of `units` can connect to a seed without an edit."""

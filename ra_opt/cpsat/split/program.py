@@ -71,7 +71,9 @@ class Program:
             self.row_ends.append(len(self.columns))
             self.limits.append(limit)
 
-    def only_if(self, plus: Sequence[Variable], minus: Sequence[Variable], switches: Sequence[Variable]) -> None:
+    def only_if(
+        self, plus: Sequence[Variable], minus: Sequence[Variable], switches: Sequence[Variable]
+    ) -> None:
         """`sum(plus) - sum(minus)` is positive only if one of `switches` is."""
         terms = dict.fromkeys(switches, -sum(self.upper[variable] for variable in plus))
         for variables, sign in ((plus, 1), (minus, -1)):

@@ -19,25 +19,24 @@ class Lessons:
     pins: set[Pin] = field(default_factory=set)
     traces: dict[Trace, None] = field(default_factory=dict)
     deadlocks: dict[Deadlock, None] = field(default_factory=dict)
-    margin: int = 0
-    """How far below a full bank a point counts as tight."""
 
     @property
     def size(self) -> int:
-        return len(self.pins) + len(self.traces) + len(self.deadlocks) + self.margin
+        return len(self.pins) + len(self.traces) + len(self.deadlocks)
 
     def relaxation(self, network: Network) -> Relaxation:
-        model = Relaxation(network, [trace.lanes for trace in self.traces], self.margin)
+        model = Relaxation(network, [trace.lanes for trace in self.traces])
         for trace in self.traces:
             add_trace(model, trace)
         add_deadlocks(model, self.deadlocks)
         return model
 
-    def learn(self, plan: Threads, naming: Naming, emitter: Emitter | None) -> None:
+    def learn(self, plan: Threads, naming: Naming, emitter: Emitter, least: float) -> None:
+        """Broken joints of less than the `least` weight are passed over."""
         self.pins |= plan.pins
         for bank, merger in naming.mergers.items():
-            self._trace(plan.network, merger, on_stack=bank is None)
-        for copy in emitter.cycles if emitter else ():
+            self._trace(plan.network, merger, bank is None, least)
+        for copy in emitter.cycles:
             rings = _rings(copy.transfers)
             # Rings through one pool are each other's way out, unless they are taken together too.
             for ring in [*rings, [each for ring in rings for each in ring]] if len(rings) > 1 else rings:
@@ -72,10 +71,12 @@ class Lessons:
                     joints.append(Joint(thread(link.lane), thread(end.lane), weight))
         self._trace(network, Merger(threads.values(), joints, network.point_count), on_stack=False)
 
-    def _trace(self, network: Network, merger: Merger, on_stack: bool) -> None:
+    def _trace(self, network: Network, merger: Merger, on_stack: bool, least: float = 0) -> None:
         known = set(self.traces)
-        for chain, point in merger.conflicts():
-            lanes = dict.fromkeys(piece.lane for each in chain for piece in each.pieces if piece.lane != UNDEFINED)
+        for chain, point in merger.conflicts(least):
+            lanes = dict.fromkeys(
+                piece.lane for each in chain for piece in each.pieces if piece.lane != UNDEFINED
+            )
             if on_stack and point < network.point_count:
                 # Without stations there, the relaxation would not say which lanes are in slots at the time.
                 block = network.block_at(point)

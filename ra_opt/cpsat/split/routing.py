@@ -24,7 +24,9 @@ def route(plan: Threads) -> None:
         worth = 3 if first is second else 2 * first.can_join(second)
         return 0 if joint.optional else worth * (1 + joint.weight)
 
-    for switch in sorted(plan.switches, key=lambda each: (-joints[each.joints[0]].weight, -len(each.threads))):
+    for switch in sorted(
+        plan.switches, key=lambda each: (-joints[each.joints[0]].weight, -len(each.threads))
+    ):
         if undecided.issuperset(switch.joints):
             bundles = [
                 [index for index in switch.joints if joints[index][switch.side] is thread]
@@ -32,7 +34,8 @@ def route(plan: Threads) -> None:
             ]
             merits = [
                 [
-                    sum(merit(_moved(joints[index], switch, thread)) for index in bundle) + 0.1 * (thread is old)
+                    sum(merit(_moved(joints[index], switch, thread)) for index in bundle)
+                    + 0.1 * (thread is old)
                     for thread in switch.threads
                 ]
                 for bundle, old in zip(bundles, switch.threads)

@@ -31,14 +31,19 @@ def _sharing_parameters(function: Function) -> set[Lane]:
 
     def conditions(pair: Pair) -> list[Pair] | None:
         """The pairs that must share on the edges where the later lane is bound, if it is a parameter."""
-        earlier, later = sorted(pair, key=lambda lane: (rank[home[lane]], lane not in sources) if lane in home else (-1, 0))
+        earlier, later = sorted(
+            pair, key=lambda lane: (rank[home[lane]], lane not in sources) if lane in home else (-1, 0)
+        )
         if later not in sources or function.value_of[earlier].bank != function.value_of[later].bank:
             return None
         others = sources[earlier] if home.get(earlier) == home[later] else [earlier] * len(sources[later])
         return [each for each in zip(sources[later], others) if each[0] != each[1] and UNDEFINED not in each]
 
     asked = [
-        (lane, other) for lane in suspects for other in liveness.live_in[home[lane]] | liveness.constants if other != lane
+        (lane, other)
+        for lane in suspects
+        for other in liveness.live_in[home[lane]] | liveness.constants
+        if other != lane
     ]
     dependants: dict[Pair, list[Pair]] = defaultdict(list)
     seen, pending, refuted = set(asked), list(asked), []
@@ -68,7 +73,10 @@ def _without(function: Function, lanes: set[Lane]) -> Function:
     blocks = []
     for block in function.blocks:
         instructions = (
-            replace(each, operands=tuple(replace(operand, lanes=erase(operand.lanes)) for operand in each.operands))
+            replace(
+                each,
+                operands=tuple(replace(operand, lanes=erase(operand.lanes)) for operand in each.operands),
+            )
             for each in block.instructions
         )
         edges = (replace(edge, arguments=erase(edge.arguments)) for edge in block.edges)
@@ -89,8 +97,9 @@ def _narrowed(function: Function) -> Function:
     sources, pending = parameter_sources(function), list(least)
     while pending:
         for source in sources.get(lane := pending.pop(), ()):
-            if source not in least or least[lane] < least[source]:
-                least[source] = least[lane]
+            bits = min(least[lane], function.value_of[lane].bits)
+            if source not in least or bits < least[source]:
+                least[source] = bits
                 pending.append(source)
     liveness, narrower = Liveness(function), {}
     for block in range(len(function.blocks)):
@@ -99,7 +108,11 @@ def _narrowed(function: Function) -> Function:
                 value = function.value_of[lane]
                 assert instruction.trim is not None
                 if least.get(lane, value.bits) <= instruction.trim.bits < value.bits:
-                    if not instruction.trim.units.isdisjoint(value.bank.units) and lane not in defined_lanes(instruction):
+                    if not instruction.trim.units.isdisjoint(value.bank.units) and lane not in defined_lanes(
+                        instruction
+                    ):
                         narrower[value] = min(least[lane], narrower.get(value, value.bits))
-    values = tuple(replace(value, bits=narrower[value]) if value in narrower else value for value in function.values)
+    values = tuple(
+        replace(value, bits=narrower[value]) if value in narrower else value for value in function.values
+    )
     return replace(function, values=values) if narrower else function

@@ -12,6 +12,8 @@ from ra_opt.cpsat.split.matrix import Integers, Matrix, Reals
 from ra_opt.search import Budget
 
 TOLERANCE = 1e-6
+STRIDE = 1_000_000
+"""A dive takes one more step at a time for each so many fractions times variables."""
 
 
 class Vertex(NamedTuple):
@@ -54,10 +56,12 @@ class Simplex:
 
     def solve(self) -> Vertex | None:
         """An optimum, if there is one and it is found in time."""
-        if self.budget.remaining <= (self.work if self.budget.deterministic else 0):
+        # CLP does not look at the clock while it presolves and cleans up.
+        seconds = self.budget.remaining - (self.work if self.budget.deterministic else 0.2 * self.work)
+        if seconds <= 0:
             return None
         if not self.budget.deterministic:
-            self.solver.SetTimeLimit(math.ceil(1000 * self.budget.remaining))
+            self.solver.SetTimeLimit(math.ceil(1000 * seconds))
         status = self.solver.Solve(self.parameters)
         self.budget.charge(self.work)
         # Without presolve, the dual simplex method goes on from the last basis.
@@ -76,11 +80,27 @@ class Simplex:
         stakes = 1 + matrix.pattern.T @ (matrix.pattern @ abs(matrix.cost))
         vertex: Vertex | None = start
         while vertex and (fractions := vertex.fractions).any():
-            chosen = int(np.argmax(stakes * fractions))
-            variable, below = self.solver.variable(chosen), math.floor(vertex.solution[chosen])
-            lower = variable.lb()
-            variable.SetLb(below + 1)
-            if not (vertex := self.solve()):
-                variable.SetBounds(lower, below)
+            ranked = np.argsort(-stakes * fractions)[: np.count_nonzero(fractions)]
+            # A large program takes several steps at once, each in a block and a lane of its own.
+            chosen = _first_of_each(_first_of_each(ranked, matrix.blocks), matrix.owners[:, 0])
+            chosen = chosen[: 1 + len(ranked) * matrix.size // STRIDE].tolist()
+            steps = [(self.solver.variable(each), math.floor(vertex.solution[each])) for each in chosen]
+            vertex = (self._raise(steps) if len(steps) > 1 else None) or self._raise(steps[:1])
+            if not vertex:
+                steps[0][0].SetUb(steps[0][1])
                 vertex = self.solve()
         return vertex.nearest if vertex and matrix.is_feasible(vertex.nearest) else None
+
+    def _raise(self, steps: list[tuple[pywraplp.Variable, int]]) -> Vertex | None:
+        """Put each variable above a value, and take that back if there is no solution then."""
+        before = [variable.lb() for variable, _ in steps]
+        for variable, value in steps:
+            variable.SetLb(value + 1)
+        vertex = self.solve()
+        for (variable, _), lower in zip(steps, () if vertex else before):
+            variable.SetLb(lower)
+        return vertex
+
+
+def _first_of_each(variables: Integers, kinds: Integers) -> Integers:
+    return variables[np.sort(np.unique(kinds[variables], return_index=True)[1])]

@@ -98,6 +98,7 @@ class Threads:
     def _holder(self, station: Station, pool: Mask, copy: int) -> Thread:
         if (pool, copy) not in self._at[station]:
             thread = self._new(station.lane, station, pool, range(station.point, station.point + 1))
+            thread.allowed &= station.usable if pool != SLOTS else -1
             self._at[station][pool, copy] = thread
             self._unfed.append((station, pool, thread))
         return self._at[station][pool, copy]
@@ -105,7 +106,9 @@ class Threads:
     def _any_holder(self, station: Station, units: Mask) -> tuple[Mask, int] | None:
         """A register copy at `station` that may be in `units`: one that is needed anyway, if possible."""
         needed = [key for key in self._at[station] if key[0] & units]
-        pools = [pool for pool in self.model.state[station].count if pool & units and self._count(station, pool)]
+        pools = [
+            pool for pool in self.model.state[station].count if pool & units and self._count(station, pool)
+        ]
         if not pools:
             return None
         return (self.chance.choice(needed) if self.chance else needed[0]) if needed else (pools[-1], 0)
@@ -113,13 +116,21 @@ class Threads:
     def _add_operands(self) -> None:
         demands = [(each, demand) for each in reversed(self.network.stations) for demand in each.demands]
         # Those with no choice go first, so that the others can share their threads.
-        demands.sort(key=lambda pair: sum(self._count(pair[0], pool) for pool in self.model.pools.at[pair[0]]) > 1)
+        demands.sort(
+            key=lambda pair: sum(self._count(pair[0], pool) for pool in self.model.pools.at[pair[0]]) > 1
+        )
         for station, demand in demands:
             instruction = self.network.function.blocks[demand.block].instructions[demand.index]
             if any(operand.tied == demand.position for operand in instruction.operands):
                 continue
-            key = None if self.values[self.model.operand_on_stack(demand)] else self._any_holder(station, demand.units)
-            self.operand_threads[demand.block, demand.index, demand.position] = self._holder(station, *key or (SLOTS, 0))
+            key = (
+                None
+                if self.values[self.model.operand_on_stack(demand)]
+                else self._any_holder(station, demand.units)
+            )
+            self.operand_threads[demand.block, demand.index, demand.position] = self._holder(
+                station, *key or (SLOTS, 0)
+            )
             self._feed()
         # A source is taken through its link only once it is known that no hold will bring the lane along.
         while self._unsourced:
@@ -147,13 +158,17 @@ class Threads:
             return None
         source = SLOTS
         if pool != SLOTS:
-            holds = (each for each in self.model.passage[link].holds if each.end is end and each.target == pool)
+            holds = (
+                each for each in self.model.passage[link].holds if each.end is end and each.target == pool
+            )
             hold = next((each for each in holds if self._spent[id(each)] < self.values[each.count]), None)
             if hold is None:
                 return None
             self._spent[id(hold)] += 1
             source = hold.source
-        free = [copy for copy in range(self._count(link.start, source)) if (source, copy) not in self._taken[link]]
+        free = [
+            copy for copy in range(self._count(link.start, source)) if (source, copy) not in self._taken[link]
+        ]
         return (source, self.chance.choice(free) if self.chance else free[0]) if free else None
 
     def _carry(self, link: Link, pool: Mask, copy: int, points: range) -> Thread:
@@ -166,7 +181,9 @@ class Threads:
             return thread
         if self.network.is_read(start.block, start.point):
             thread.pieces[0] = Piece(start.lane, start.point, start.point + 1)
-            points = range(max(points.start, start.point + 2) if start.block == link.block else points.start, points.stop)
+            points = range(
+                max(points.start, start.point + 2) if start.block == link.block else points.start, points.stop
+            )
         if pool != SLOTS:
             thread.allowed &= ~link.lost
         if not points:
@@ -195,7 +212,9 @@ class Threads:
                 outward = [link for link in station.outward if not link.lost]
                 for side, links, alike in ((0, outward, onward), (1, station.inward, threads)):
                     for link in links if len(alike) > 1 else ():
-                        if joints := [each for each in self._joints_of[link] if self.joints[each][side] in alike]:
+                        if joints := [
+                            each for each in self._joints_of[link] if self.joints[each][side] in alike
+                        ]:
                             yield Switch(alike, joints, side)
 
     def _source(self, link: Link) -> tuple[Mask, int] | None:
@@ -260,7 +279,9 @@ class Threads:
             for piece in thread.pieces:
                 occupy(pool, piece.first, piece.last)
         for link, source, before, target, after in self._movers:
-            points = range(link.points.start + (not network.is_read(link.block, link.points.start)), link.points.stop)
+            points = range(
+                link.points.start + (not network.is_read(link.block, link.points.start)), link.points.stop
+            )
             leave = enter = points.start
             start = link.start
             if start and start.block == link.block and network.is_read(start.block, start.point):
@@ -268,9 +289,17 @@ class Threads:
                     self.pins.add((link.lane, link.block, network.instruction_at(link.block, start.point)))
             if points:
                 moments = [*points[::2], points.stop]
-                full = [point for point in points if any(room[each][point] <= 0 for each in capacities.containing(source))]
+                full = [
+                    point
+                    for point in points
+                    if any(room[each][point] <= 0 for each in capacities.containing(source))
+                ]
                 leave = max(moment for moment in moments if not full or moment <= full[0])
-                full = [point for point in points if any(room[each][point] <= 0 for each in capacities.containing(target))]
+                full = [
+                    point
+                    for point in points
+                    if any(room[each][point] <= 0 for each in capacities.containing(target))
+                ]
                 enter = min(moment for moment in moments if not full or moment > full[-1])
                 if enter > leave:
                     for point in (leave, enter - 1):
