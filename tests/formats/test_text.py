@@ -52,6 +52,11 @@ def test_inference_loses_no_bits(body, bits):
     assert (used.cls.bits, function.value_of[used.lanes[0]].bits) == (bits, 128)
 
 
+def test_a_def_needs_no_class_to_give_its_bits():
+    [stored] = read_text("machine arm32\nfunction f() {\n%x(bits 8) = load\nret %x\n}")
+    assert stored.function.values[0].bits == 8
+
+
 def test_a_run_of_a_class_stays_inside_it():
     operand = stored("%x:low*3 = op\nret").function.blocks[0].instructions[1].operands[0]
     assert operand.cls.starts == (0, 1, 2, 3, 4, 5)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from ra_ir import limits
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
-from ra_ir.formats.names import Names, with_bits
+from ra_ir.formats.names import Names, checked_bits, with_bits
 from ra_ir.formats.stored import located
 from ra_ir.machine import Bank, RegisterClass
 
@@ -52,6 +52,7 @@ def value_classes(function: draft.Function, names: Names) -> dict[str, RegisterC
                     names.require_choice(cls, "a value")
                 inference.known[value.name] = with_bits(names.value_class(cls), value.bits)
     classed, declared = [], set(inference.known)
+    def_bits: dict[str, int] = defaultdict(int)
     for operand, is_def, line in _operands(function):
         if is_def:
             order.update(dict.fromkeys(draft.value_names(operand.parts)))
@@ -60,8 +61,16 @@ def value_classes(function: draft.Function, names: Names) -> dict[str, RegisterC
                 cls = names.cls(operand.cls, operand.bits)
             classed.append((operand, cls))
             if is_def and operand.whole is not None and operand.whole not in declared:
-                first = inference.known.get(operand.whole) or names.value_class(cls)
-                inference.known[operand.whole] = with_bits(first, max(first.bits, cls.bits))
+                inference.known.setdefault(operand.whole, names.value_class(cls))
+                def_bits[operand.whole] = max(def_bits[operand.whole], cls.bits)
+        elif (
+            is_def
+            and operand.bits is not None
+            and operand.whole is not None
+            and operand.whole not in declared
+        ):
+            with located(line=line):
+                def_bits[operand.whole] = max(def_bits[operand.whole], checked_bits(operand.bits))
     for operand, cls in classed:
         if operand.whole is not None:
             inference.suggest(operand.whole, cls.bank, cls.width)
@@ -73,7 +82,7 @@ def value_classes(function: draft.Function, names: Names) -> dict[str, RegisterC
             inference.suggest(name, cls.bank, 1)
     for name in order:
         inference.suggest(name, inference.usual.bank, 1)
-    return {name: inference.known[name] for name in order}
+    return {name: with_bits(inference.known[name], def_bits.get(name)) for name in order}
 
 
 def _operands(function: draft.Function) -> Iterator[tuple[draft.Operand, bool, int | None]]:
