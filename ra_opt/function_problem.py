@@ -12,8 +12,10 @@ from ra_ir.checker import check
 from ra_ir.cost import Objective, Prices, cost
 from ra_ir.errors import GaveUp, IllegalAllocation, Infeasible, Unsupported
 from ra_ir.feasibility import require_feasible
+from ra_ir.function import Function
 from ra_ir.graph_builder import build_graph
 from ra_ir.machine import EditKind
+from ra_ir.normal_form import partly_undefined
 from ra_ir.realise import realise
 from ra_ir.result import Space
 from ra_opt.job import GRACE, Progress, start_budget
@@ -88,7 +90,7 @@ class FunctionProblem:
             from ra_opt.cpsat.graph import optimise_graph
             from ra_opt.cpsat.split import optimise_split
         search.budget = start_budget(parent, options)
-        if space is Space.GRAPH:
+        if space is Space.GRAPH or _nothing_can_move(self.prices.function):
             optimise_graph(search, graph, colouring, model=options.model.value)
             return
         if self.prices.function.has_ranges or options.objective is Objective.REGISTERS or search.cost is None:
@@ -109,6 +111,17 @@ class FunctionProblem:
 
         parent.kill_after(seconds + GRACE)
         return confirm_optimal(self.prices, space, cost, seconds)
+
+
+def _nothing_can_move(function: Function) -> bool:
+    """Whether the two spaces are one, as in a pool of buffers: each lane stays where it is defined."""
+    instructions = [each for block in function.blocks for each in block.instructions]
+    return not (
+        any(value.bank.moves or value.remat for value in function.values)
+        or any(operand.stack_price is not None for each in instructions for operand in each.operands)
+        or any(each.trim for each in instructions)
+        or partly_undefined(function)
+    )
 
 
 @contextmanager

@@ -118,10 +118,6 @@ class Machine:
     def bank_of(self) -> dict[Unit, Bank]:
         return {unit: bank for bank in self.banks for unit in bank.units}
 
-    @cached_property
-    def class_named(self) -> dict[str, RegisterClass]:
-        return {cls.name: cls for cls in self.classes}
-
     def fixed(self, location: Location, bits: int = WHOLE) -> RegisterClass:
         """The class whose only member is `location`."""
         bank = self.bank_of[location[0]]

@@ -27,9 +27,10 @@ def test_on_arm32_a_double_is_two_singles():
     machine = load_machine("arm32")
     doubles = [[machine.unit_names[unit] for unit in dict(machine.aliases)[f"d{n}"]] for n in range(16)]
     assert doubles == [[f"s{2 * n}", f"s{2 * n + 1}"] for n in range(16)]
-    assert [machine.unit_names[start] for start in machine.class_named["dpr"].starts] == [
-        one for one, _ in doubles
-    ]
+    assert [
+        machine.unit_names[start]
+        for start in next(cls.starts for cls in machine.classes if cls.name == "dpr")
+    ] == [one for one, _ in doubles]
 
 
 def test_an_unbounded_bank_grows_with_demand_and_with_the_registers_named():

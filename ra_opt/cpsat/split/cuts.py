@@ -1,4 +1,4 @@
-"""Cuts that give back to the relaxation a little of what register names know. Each holds for every allocation."""
+"""Cuts that give the relaxation a little of what register names know. Each holds for every allocation."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -85,14 +85,14 @@ def _mark_register(model: Relaxation, anchor: Station, links: list[Link], pool: 
         holds = [hold for hold in model.passage[link].holds if hold.source & hold.target & pool]
         carried = []
         for end in link.ends:
-            held = [hold.count for hold in holds if hold.end is end]
+            held = [hold.copies for hold in holds if hold.end is end]
             model.focus(link)
             carried.append(program.variable() if held else ZERO)
             program.at_most(carried[-1:], held)
             program.at_most(carried[-1:], [mark(end)])
             program.at_most([mark(end), *held], [carried[-1], *counts(end)])
         program.at_most(carried, [mark(link.start)])
-        program.at_most([mark(link.start), *(hold.count for hold in holds)], [*carried, *counts(link.start)])
+        program.at_most([mark(link.start), *(hold.copies for hold in holds)], [*carried, *counts(link.start)])
         occupants += ((link.points, each) for each in carried if link.points)
     return _one_at_a_time(model, occupants, mark(anchor))
 
@@ -143,7 +143,7 @@ def add_deadlocks(model: Relaxation, deadlocks: Iterable[Deadlock]) -> None:
         assert link.start is not None and link.weight is not None
         passage, terms = model.passage[link], Counter({ONE: 1})
         if link.lane in network.liveness.constants:
-            inside = [hold.count for hold in passage.holds if not hold.source & ~units]
+            inside = [hold.copies for hold in passage.holds if not hold.source & ~units]
             terms[max(inside, default=ZERO)] -= 1
             return terms if all(program.upper[each] == 1 for each in inside) else Counter({ONE: 1})
         if link not in hidden:
@@ -187,5 +187,5 @@ def add_deadlocks(model: Relaxation, deadlocks: Iterable[Deadlock]) -> None:
                         terms[count] = terms.get(count, 0) + 1
                         for hold in model.passage[mover].holds:
                             if hold.end is end and hold.target == pool:
-                                terms[hold.count] = terms.get(hold.count, 0) - 1
+                                terms[hold.copies] = terms.get(hold.copies, 0) - 1
                         program.add(terms, 0)

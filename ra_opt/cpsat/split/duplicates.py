@@ -8,10 +8,8 @@ loop needs at most a stock for one trip round it, since it must make up each tim
 from collections.abc import Collection, Iterable
 from graphlib import TopologicalSorter
 
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
-
 from ra_ir.function import Lane
+from ra_opt.cpsat.split.components import components
 from ra_opt.cpsat.split.network import Link, Network, Station
 
 MANY = 64
@@ -40,10 +38,8 @@ def _upstream(stations: Iterable[Station]) -> dict[Station, int]:
 
 def _taken(numbers: dict[Station, int]) -> dict[Station, int]:
     arcs = [(numbers[link.start], at) for end, at in numbers.items() for link in end.inward if link.start]
-    if not arcs:
-        return {station: max(len(link.ends) for link in station.outward) for station in numbers}
-    graph = coo_matrix(([1] * len(arcs), tuple(zip(*arcs))), (len(numbers), len(numbers)))
-    count, labels = connected_components(graph, connection="strong")
+    labels = components(len(numbers), [each[0] for each in arcs], [each[1] for each in arcs], "strong")
+    count = len(set(labels.tolist()))
     loop_of: dict[Station, int] = dict(zip(numbers, labels.tolist()))
     links: list[list[Link]] = [[] for _ in range(count)]
     for station, loop in loop_of.items():

@@ -72,7 +72,7 @@ class Emitter:
                 self.plan.operand_threads[number, index, each] for each in range(len(instruction.operands))
             )
             operands.append(tuple((thread.unit,) for thread in threads if thread.unit is not None))
-        edges = []
+        edges: list[tuple[Edit, ...]] = []
         for index, edge in enumerate(block.edges):
             surviving = {unit: lane for unit, lane in content.items() if unit not in edge.clobbers}
             if self.function.edge_site(number, index) is EdgeSite.TARGET:

@@ -1,7 +1,7 @@
 """An LP too large for the simplex method, solved roughly, in time that is linear in its size.
 
-This is the primal-dual hybrid gradient method, with Halpern's anchoring and restarts. What makes it quick here
-is the step of each row: a multiplier is a price times a frequency, and frequencies span many orders of
+This is the primal-dual hybrid gradient method, with Halpern's anchoring and restarts. What makes it quick
+here is the step of each row: a multiplier is a price times a frequency, and frequencies span many orders of
 magnitude. So a step starts at its blocks' frequency, and then follows the multipliers nearby.
 Whatever multipliers come out, `Matrix.bound` makes a true bound of them.
 """

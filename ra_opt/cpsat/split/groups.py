@@ -65,7 +65,7 @@ class Merger:
         self.group_of.update(dict.fromkeys(small.threads, large))
 
     def conflicts(self, least: float = 0) -> Iterator[tuple[list[Thread], Point]]:
-        """For each broken joint of the `least` weight, a short chain through it whose ends overlap, and where."""
+        """For each broken joint, from the `least` weight up, a chain through it that overlaps, and where."""
         neighbours: dict[Thread, list[Thread]] = defaultdict(list)
         for first, second, *_ in self.joints if self.broken else ():
             if self.group_of[first] is self.group_of[second]:

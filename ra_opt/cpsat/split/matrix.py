@@ -18,6 +18,9 @@ Integers = NDArray[np.int64]
 Reals = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 ELASTIC = 100
+"""More than any row of a rounded solution is broken by."""
+HASH = np.array([0x1F3D5B79A1C3E5, 0x2545F4914F6CDD, 0x3C6EF372FE94F9, 0x9E3779B97F4A7])
+"""Should two owners collide, a solution that is carried over merely needs more mending."""
 
 
 @dataclass(frozen=True)
@@ -64,13 +67,11 @@ class Matrix:
 
     @cached_property
     def owner_keys(self) -> Integers:
-        return (self.owners + 1) @ np.array(
-            [0x1F3D5B79A1C3E5, 0x2545F4914F6CDD, 0x3C6EF372FE94F9, 0x9E3779B97F4A7]
-        )
+        return np.asarray((self.owners + 1) @ HASH)
 
     @cached_property
     def keys(self) -> Integers:
-        """A name for each variable that it keeps when the relaxation learns: its owner, and its rank there."""
+        """A name that each variable keeps when the relaxation learns: its owner, and its rank there."""
         owners = self.owner_keys
         order = np.argsort(owners, kind="stable")
         ranks = np.empty_like(order)
@@ -89,7 +90,7 @@ class Matrix:
         )
 
     def elastic(self, prices: Integers) -> Self:
-        """The program with a further variable for each row that has a price, by which the row may be broken."""
+        """The program with a further variable for each row that has a price, which may break the row."""
         soft = np.flatnonzero(prices)
         zeros = np.zeros(len(soft), dtype=np.int64)
         slack = csr_matrix((zeros - 1, (soft, np.arange(len(soft)))), (len(prices), len(soft)))
@@ -106,10 +107,10 @@ class Matrix:
         return bool(np.all(self.rows @ values <= self.limits))
 
     def reduced_costs(self, duals: Reals) -> Reals:
-        return self.cost + self.rows.T @ duals
+        return np.asarray(self.cost + self.rows.T @ duals)
 
     def bound(self, duals: Reals) -> float:
-        """What any multipliers that are not negative prove, by weak duality, less all that rounding could add.
+        """What multipliers that are not negative prove, by weak duality, less all that rounding could add.
 
         So a bound never rests on an LP solver's tolerances, nor even on its being right.
         """

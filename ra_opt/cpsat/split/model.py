@@ -40,7 +40,7 @@ class Hold(NamedTuple):
     end: Station
     source: Mask
     target: Mask
-    count: Variable
+    copies: Variable
 
 
 @dataclass(slots=True)
@@ -232,7 +232,7 @@ class Relaxation:
         passage = self.passage[link] = Passage(self.add_holds(link, fixed))
         if fixed:
             self.add_fixed_link(link)
-            self.add_occupancy(link, passage, whole=[hold.count for hold in passage.holds])
+            self.add_occupancy(link, passage, whole=[hold.copies for hold in passage.holds])
             return
         assert link.weight is not None
         fetches = self.add_fetches(link, passage) if self.may_be_absent(link.lane) else []
@@ -263,12 +263,12 @@ class Relaxation:
                     )
                     for each in sources
                 ]
-                program.charge(price, [after], [hold.count for hold in parts])
+                program.charge(price, [after], [hold.copies for hold in parts])
                 if fixed:
-                    program.at_most([after], [hold.count for hold in parts])
+                    program.at_most([after], [hold.copies for hold in parts])
                 holds += parts
         for source, variable in before.items():
-            program.at_most([hold.count for hold in holds if hold.source == source], [variable])
+            program.at_most([hold.copies for hold in holds if hold.source == source], [variable])
         return holds
 
     def _undisturbed(self, link: Link, source: Mask, after: Variable) -> bool:
@@ -285,7 +285,7 @@ class Relaxation:
     def writes(self, link: Link, within: Mask = -1) -> tuple[list[Variable], list[Variable]]:
         """How many registers of the pools that meet `within` are written, as a difference of two sums."""
         counts = [each for end in link.ends for pool, each in self.state[end].count.items() if pool & within]
-        return counts, [hold.count for hold in self.passage[link].holds if hold.target & within]
+        return counts, [hold.copies for hold in self.passage[link].holds if hold.target & within]
 
     def survivors(self, link: Link) -> list[Variable]:
         before = self.state[link.start].count if link.start else {}
@@ -358,7 +358,7 @@ class Relaxation:
 
     def _registers_needed(self, link: Link, passage: Passage) -> list[Variable]:
         """How many registers the lane takes between the stations, where that is counted."""
-        held = [hold.count for hold in passage.holds]
+        held = [hold.copies for hold in passage.holds]
         if not self.capacities.is_tight(link.ends[0].bank, link.points):
             return []
         if not self.may_be_absent(link.lane) and link.lane in self.network.liveness.constants:
@@ -375,7 +375,7 @@ class Relaxation:
     def add_occupancy(self, link: Link, passage: Passage, whole: Iterable[Variable]) -> None:
         if link.points:
             for hold in passage.holds:
-                self.capacities.occupy(hold.source & hold.target, link.points, hold.count, whole=False)
+                self.capacities.occupy(hold.source & hold.target, link.points, hold.copies, whole=False)
             for variable in whole:
                 self.capacities.occupy_bank(link.ends[0].bank, link.points, variable)
 
@@ -389,13 +389,13 @@ class Relaxation:
         for end in link.ends:
             state, holds = self.state[end], [hold for hold in passage.holds if hold.end is end]
             for pool, count in state.count.items():
-                held = [hold.count for hold in holds if hold.target == pool]
+                held = [hold.copies for hold in holds if hold.target == pool]
                 program.only_if([count], held, [jump])
                 if program.upper[count] > 1 and len(state.count) > 1:
                     others = [each for each in state.count.values() if each != count]
                     program.at_most([state.resident], [*others, *held, jump])
             if list(state.count.values()) != [state.resident]:
-                program.at_most([state.resident], [*(hold.count for hold in holds), jump])
+                program.at_most([state.resident], [*(hold.copies for hold in holds), jump])
             if (
                 program.upper[passage.spills] > 1
                 and link.start

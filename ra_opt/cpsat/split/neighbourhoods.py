@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import bmat
-from scipy.sparse.csgraph import connected_components
 
+from ra_opt.cpsat.split.components import components
 from ra_opt.cpsat.split.first_order import NEARLY, FirstOrder
 from ra_opt.cpsat.split.matrix import Flags, Integers, Matrix
 from ra_opt.cpsat.split.simplex import Simplex, Vertex
@@ -84,7 +83,7 @@ def _widened(matrix: Matrix, free: Flags, hops: int) -> Flags:
 def solve_part(
     matrix: Matrix, free: Flags, values: Integers, budget: Budget, seconds: float = 0
 ) -> Integers | None:
-    """A good solution that differs from `values` only in the `free` variables. CP-SAT has `seconds` to better it."""
+    """A good solution that differs from `values` only where `free`. CP-SAT has `seconds` to better it."""
     if not free.any():
         return values if matrix.is_feasible(values) else None
     part, chosen = matrix.part(free, values), values[free]
@@ -121,7 +120,7 @@ def _solve_small(matrix: Matrix, known: Integers, budget: Budget, seconds: float
 
 
 def _independent_parts(matrix: Matrix) -> Iterator[Flags]:
-    _, labels = connected_components(bmat([[None, matrix.pattern.T], [matrix.pattern, None]]), directed=False)
-    labels = labels[: matrix.size]
+    rows, columns = matrix.pattern.nonzero()
+    labels = components(matrix.size + len(matrix.limits), columns, matrix.size + rows)[: matrix.size]
     batches = (np.cumsum(np.bincount(labels)) // BATCH)[labels]
     return (batches == each for each in np.unique(batches))

@@ -13,14 +13,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
-
 from ra_ir.cost import Prices
 from ra_ir.flow import Flow
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane, Operand
 from ra_ir.liveness import Liveness, used_lanes
 from ra_ir.machine import Bank, RegisterClass, Unit
+from ra_opt.cpsat.split.components import components
 from ra_opt.cpsat.split.constants import constant_ranges
 
 Point = int
@@ -126,13 +124,11 @@ class Network:
     @cached_property
     def webs(self) -> list[int]:
         """For each lane, the number of its web. A constant feeds many webs, and is in none but its own."""
-        lanes, constants = len(self.function.value_of), self.liveness.constants
-        pairs = [
-            (link.lane, end.lane) for link in self.links if link.lane not in constants for end in link.ends
-        ]
-        rows, columns = zip((0, 0), *(pair for pair in pairs if UNDEFINED not in pair))
-        graph = coo_matrix(([1] * len(rows), (rows, columns)), (lanes + 1, lanes + 1))
-        return list(connected_components(graph, directed=False)[1].tolist())
+        links = (link for link in self.links if link.lane not in self.liveness.constants)
+        pairs = [(link.lane, end.lane) for link in links for end in link.ends if end.lane != UNDEFINED]
+        # The last number, at the index -1, is for what belongs to no lane.
+        nodes = len(self.function.value_of) + 1
+        return list(components(nodes, [each[0] for each in pairs], [each[1] for each in pairs]).tolist())
 
     def read(self, block: int, index: int) -> Point:
         """The point at which an instruction reads. It writes at the next."""

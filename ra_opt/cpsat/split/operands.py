@@ -65,7 +65,8 @@ def _attach(
             thread = Thread(None if on_stack or not units else operand.cls.bank.name, -1, [])
             plan.threads.append(thread)
         elif not operand.is_def and position not in tied and operand.lanes != (UNDEFINED,):
-            if thread.quarrels & quarrels[position] or (thread.bank and not thread.allowed & units):
+            unfit = thread.bank and not thread.allowed & units
+            if unfit or thread.quarrels & quarrels[position]:
                 point = network.read(block, index)
                 source, thread = thread, Thread(thread.bank, -1, [Piece(operand.lanes[0], point, point)])
                 plan.threads.append(thread)

@@ -37,10 +37,6 @@ ATTEMPTS = 4
 """How often an optimal solution is named at random before its names are accepted as dearer."""
 
 
-def log(*a):  # DEBUG
-    pass  # DEBUG
-
-
 def optimise_split(search: Search) -> None:
     """Raise the search's bound, and offer it allocations unless the function has ranges."""
     function, budget = search.prices.function, search.budget
@@ -78,9 +74,6 @@ class _Optimiser:
         self.model = self.lessons.relaxation(self.network)
         self.matrix = Matrix.of(self.model.program)
         self.budget.charge(BUILDING * self.matrix.size)
-        log(
-            "model", self.matrix.size, "traces", len(self.lessons.traces), "pins", len(self.lessons.pins)
-        )  # DEBUG
 
     @property
     def ceiling(self) -> int | None:
@@ -117,9 +110,8 @@ class _Optimiser:
                 self.raise_roughly(rough)
 
     def raise_roughly(self, rough: FirstOrder) -> None:
-        rough.advance(self.budget, 1000, self.budget.remaining / 3)
+        rough.advance(self.budget, 1000, self.budget.remaining / 4)
         self.search.raise_bound(math.ceil(rough.bound))
-        log("rough", rough.steps, rough.bound)  # DEBUG
 
     def solve_roughly(self, rough: FirstOrder) -> None:
         self.raise_roughly(rough)
@@ -130,7 +122,6 @@ class _Optimiser:
         search, matrix = self.search, self.matrix
         if vertex := Simplex(matrix, self.budget).solve():
             search.raise_bound(math.ceil(matrix.bound(vertex.duals)))
-            log("lp", matrix.bound(vertex.duals))  # DEBUG
             if not (self.solved or search.finished):
                 self.adopt(round_vertex(matrix, vertex, self.budget))
             window, until = WINDOW, self.budget.remaining / 2
@@ -150,7 +141,6 @@ class _Optimiser:
             narrowed = matrix.within(vertex.duals, ceiling - 1) if vertex else matrix
             answer = narrowed.solve(self.budget, seconds, ceiling - 1)
             search.raise_bound(ceiling if answer.infeasible else min(ceiling, answer.bound))
-        log("cp", answer.infeasible, answer.bound)  # DEBUG
         self.adopt(None if answer.values is None else np.array(answer.values))
         return answer.infeasible or answer.optimal
 
@@ -167,33 +157,30 @@ class _Optimiser:
             web_windows(matrix, self.network, losses, size, self.chance),
             block_windows(matrix, self.network.function, losses, size, self.chance),
         )
-        before, until = matrix.cost @ values, 0.6 * self.budget.remaining
+        before, until = int(matrix.cost @ values), 0.6 * self.budget.remaining
         for free in chain.from_iterable(windows):
             if free is not None and self.budget.remaining > until:
                 found = solve_part(matrix, free, values, self.budget, size / 10_000)
                 values = found if found is not None and matrix.cost @ found < matrix.cost @ values else values
-        log("improved", size, matrix.cost @ values)  # DEBUG
         self.adopt(values)
         return bool(before - matrix.cost @ values > 0.05 * max(0, before - self.search.bound))
 
     def adopt(self, values: Integers | None) -> None:
         """Take a solution, if it is better, and name it."""
         cost = self.matrix.cost
-        log("adopt", values is not None and cost @ values)  # DEBUG
         if values is not None and (self.values is None or cost @ values < cost @ self.values):
             self.values = values
             if self.name():
                 self.learn()
 
     def learn(self) -> None:
-        """Build the relaxation with its new lessons, carry the solution over and name it, while that teaches."""
+        """Build the relaxation anew, carry the solution over and name it, for as long as that teaches."""
         while self.values is not None and not self.search.proved:
             if self.budget.remaining < 3 * BUILDING * self.matrix.size:
                 return
             matrix = self.matrix
             self.build()
             self.values = carry_over(matrix, self.values, self.matrix, self.budget)
-            log("carried", self.values is not None and self.matrix.cost @ self.values)  # DEBUG
             if not self.name():
                 return
 
@@ -206,7 +193,7 @@ class _Optimiser:
         return False
 
     def name(self, attempt: int = 0) -> bool:
-        """Offer the allocation that the solution stands for. True if it cost more, and there is a lesson in that."""
+        """Offer the allocation that the solution stands for. True if it cost more, with a lesson in that."""
         if self.values is None or self.network.function.has_ranges or self.search.proved:
             return False
         self.budget.charge(5e-6 * self.matrix.size + 0.002)
@@ -220,14 +207,6 @@ class _Optimiser:
         emitter, known, promised = Emitter(plan), self.lessons.size, int(self.matrix.cost @ self.values)
         with suppress(GaveUp):
             cost = self.search.offer(emitter.run())
-            log(
-                "named",
-                cost,
-                {k: len(m.broken) for k, m in naming.mergers.items()},
-                naming.crowded,
-                len(emitter.cycles),
-                len(plan.pins),
-            )  # DEBUG
             if cost <= promised:
                 return False
         # While the solution is far from the bound, small faults are not worth a larger model.

@@ -1,6 +1,7 @@
 """Where naming cost more than the solution said, what the relaxation has to learn."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ra_ir.function import UNDEFINED, Lane
 from ra_ir.machine import STACK
@@ -39,7 +40,7 @@ class Lessons:
         for copy in emitter.cycles:
             rings = _rings(copy.transfers)
             # Rings through one pool are each other's way out, unless they are taken together too.
-            for ring in [*rings, [each for ring in rings for each in ring]] if len(rings) > 1 else rings:
+            for ring in [*rings, list(chain(*rings))] if len(rings) > 1 else rings:
                 deadlock = _deadlock(plan, copy, ring)
                 if deadlock in self.deadlocks and copy.edge is None:
                     # The cut did not bite, as some lane's link reaches back to before another lane's life.
@@ -50,7 +51,7 @@ class Lessons:
                 self.deadlocks[deadlock] = None
 
     def foresee(self, network: Network) -> None:
-        """Trace the webs that overlap themselves even if no lane ever moves, which saves rounds of solving."""
+        """Trace the webs that overlap themselves even if no lane ever moves. That saves rounds."""
         threads: dict[Lane, Thread] = {}
         joints = []
 
@@ -73,15 +74,15 @@ class Lessons:
 
     def _trace(self, network: Network, merger: Merger, on_stack: bool, least: float = 0) -> None:
         known = set(self.traces)
-        for chain, point in merger.conflicts(least):
+        for path, point in merger.conflicts(least):
             lanes = dict.fromkeys(
-                piece.lane for each in chain for piece in each.pieces if piece.lane != UNDEFINED
+                piece.lane for each in path for piece in each.pieces if piece.lane != UNDEFINED
             )
             if on_stack and point < network.point_count:
                 # Without stations there, the relaxation would not say which lanes are in slots at the time.
                 block = network.block_at(point)
                 index = max(0, network.instruction_at(block, point + 1))
-                self.pins.update((each.pieces[0].lane, block, index) for each in (chain[0], chain[-1]))
+                self.pins.update((each.pieces[0].lane, block, index) for each in (path[0], path[-1]))
             traces = (Trace(lane, frozenset(lanes), on_stack) for lane in lanes if lane in network.parameters)
             self.traces.update(dict.fromkeys([each for each in traces if each not in known][:1]))
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ra_ir.flow import Flow
-from ra_ir.function import UNDEFINED, Function, Lane
+from ra_ir.function import UNDEFINED, Function, Lane, Value
 from ra_ir.liveness import Liveness, defined_lanes
 from ra_ir.normal_form import parameter_sources, partly_undefined, prune_parameters
 
@@ -101,17 +101,18 @@ def _narrowed(function: Function) -> Function:
             if source not in least or bits < least[source]:
                 least[source] = bits
                 pending.append(source)
-    liveness, narrower = Liveness(function), {}
-    for block in range(len(function.blocks)):
-        for _, instruction, live in liveness.backwards(block):
-            for lane in live | liveness.constants if instruction.trim else ():
+    liveness = Liveness(function)
+    narrower: dict[Value, int] = {}
+    for number in range(len(function.blocks)):
+        for _, instruction, live in liveness.backwards(number):
+            if (trim := instruction.trim) is None:
+                continue
+            for lane in (live | liveness.constants).difference(defined_lanes(instruction)):
                 value = function.value_of[lane]
-                assert instruction.trim is not None
-                if least.get(lane, value.bits) <= instruction.trim.bits < value.bits:
-                    if not instruction.trim.units.isdisjoint(value.bank.units) and lane not in defined_lanes(
-                        instruction
-                    ):
-                        narrower[value] = min(least[lane], narrower.get(value, value.bits))
+                if least.get(lane, value.bits) <= trim.bits < value.bits and trim.units & set(
+                    value.bank.units
+                ):
+                    narrower[value] = min(least[lane], narrower.get(value, value.bits))
     values = tuple(
         replace(value, bits=narrower[value]) if value in narrower else value for value in function.values
     )

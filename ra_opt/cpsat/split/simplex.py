@@ -1,10 +1,11 @@
 """The LP of a program, by the simplex method, and a dive from its optimum to an integer solution."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from ortools.linear_solver import linear_solver_pb2, pywraplp
+import ortools.linear_solver.linear_solver_pb2 as linear_solver_pb2
+import ortools.linear_solver.pywraplp as pywraplp
 from ortools.linear_solver.python import model_builder_helper
 
 from ra_ir.function import ONCE
@@ -40,14 +41,16 @@ class Simplex:
     def __init__(self, matrix: Matrix, budget: Budget) -> None:
         self.matrix, self.budget = matrix, budget
         model = model_builder_helper.ModelBuilderHelper()
-        model.fill_model_from_sparse_data(
-            matrix.lower.astype(float),
-            matrix.upper.astype(float),
+        unbounded = np.full(len(matrix.limits), -math.inf)
+        parts: list[Any] = [
+            matrix.lower,
+            matrix.upper,
             matrix.cost / ONCE,
-            np.full(len(matrix.limits), -math.inf),
-            matrix.limits.astype(float),
-            matrix.rows.astype(float),
-        )
+            unbounded,
+            matrix.limits,
+            matrix.rows,
+        ]
+        model.fill_model_from_sparse_data(*(each.astype(float) for each in parts))
         self.solver = pywraplp.Solver.CreateSolver("CLP")
         self.solver.LoadModelFromProto(model_builder_helper.to_mpmodel_proto(model))
         self.parameters = pywraplp.MPSolverParameters()

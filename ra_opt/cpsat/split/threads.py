@@ -8,11 +8,13 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from ra_ir.function import Lane
 from ra_opt.cpsat.split.model import Relaxation
 from ra_opt.cpsat.split.network import Link, Mask, Pin, Point, Station, units_of
+from ra_opt.cpsat.split.timing import Timetable
 
 SLOTS: Mask = 0
 """The pool of the stack."""
@@ -66,7 +68,6 @@ class Threads:
         """Threads between which no move can be made."""
         self.operand_threads: dict[Place, Thread] = {}
         self.pins: set[Pin] = set()
-        """Where a lane was to move within a link, and no moment had room for it at both ends."""
         self.paid: Mask = 0
         for kind, variable in model.capacities.paid.items():
             self.paid |= sum(1 << unit for unit in units_of(kind)[: values[variable]])
@@ -161,7 +162,7 @@ class Threads:
             holds = (
                 each for each in self.model.passage[link].holds if each.end is end and each.target == pool
             )
-            hold = next((each for each in holds if self._spent[id(each)] < self.values[each.count]), None)
+            hold = next((each for each in holds if self._spent[id(each)] < self.values[each.copies]), None)
             if hold is None:
                 return None
             self._spent[id(hold)] += 1
@@ -263,58 +264,18 @@ class Threads:
 
     def _time_moves(self) -> None:
         """Choose the moment at which each lane that stays in registers, but not in one, moves."""
-        capacities, network = self.model.capacities, self.network
-        room: dict[Mask, list[int]] = {}
-
-        def occupy(pool: Mask, first: Point, last: Point) -> None:
-            for units in capacities.containing(pool):
-                if units in room:
-                    for point in range(first, last + 1):
-                        room[units][point] -= 1
-
-        for _, source, _, target, _ in self._movers:
-            for units in (*capacities.containing(source), *capacities.containing(target)):
-                room[units] = [(units & (self.paid | ~capacities.priced)).bit_count()] * network.point_count
+        capacities = self.model.capacities
+        pools = (pool for _, source, _, target, _ in self._movers for pool in (source, target))
+        timetable = Timetable(capacities, self.paid | ~capacities.priced, pools)
+        self.pins = timetable.pins
         for pool, thread in self._pooled:
             for piece in thread.pieces:
-                occupy(pool, piece.first, piece.last)
+                timetable.occupy(pool, range(piece.first, piece.last + 1))
         for link, source, before, target, after in self._movers:
-            points = range(
-                link.points.start + (not network.is_read(link.block, link.points.start)), link.points.stop
-            )
-            leave = enter = points.start
-            start = link.start
-            if start and start.block == link.block and network.is_read(start.block, start.point):
-                if any(room[each][start.point + 1] < 0 for each in capacities.containing(source)):
-                    self.pins.add((link.lane, link.block, network.instruction_at(link.block, start.point)))
-            if points:
-                moments = [*points[::2], points.stop]
-                full = [
-                    point
-                    for point in points
-                    if any(room[each][point] <= 0 for each in capacities.containing(source))
-                ]
-                leave = max(moment for moment in moments if not full or moment <= full[0])
-                full = [
-                    point
-                    for point in points
-                    if any(room[each][point] <= 0 for each in capacities.containing(target))
-                ]
-                enter = min(moment for moment in moments if not full or moment > full[-1])
-                if enter > leave:
-                    for point in (leave, enter - 1):
-                        self.pins.add((link.lane, link.block, network.instruction_at(link.block, point)))
-                elif not source & target:
-                    leave = enter = enter if source.bit_count() < target.bit_count() else leave
-                else:
-                    leave, enter = enter, leave
-            spans = range(points.start, leave), range(leave, enter), range(enter, points.stop)
             first, middle, last = (
                 self._new(link.lane, link.ends[0], pool, span) if span else None
-                for pool, span in zip((source, source | target, target), spans)
+                for pool, span in timetable.book(link, source, target)
             )
-            for pool, span in zip((source, source | target, target), spans):
-                occupy(pool, span.start, span.stop - 1)
             if first:
                 self._join(link, before, first)
             if last:
@@ -322,5 +283,5 @@ class Threads:
             if middle:
                 middle.is_middle = True
             chain = [first or before, *([middle] if middle else []), last or after]
-            for one, other in zip(chain, chain[1:]):
+            for one, other in pairwise(chain):
                 self._join(link, one, other, optional=True)
