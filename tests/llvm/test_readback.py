@@ -90,3 +90,14 @@ def test_llvm_allocates_the_examples_legally(llvm, examples, baseline):
         module = open_module(path)
         [function] = module.functions
         check(function, module.baseline(baseline)[function.name])
+
+
+def test_a_call_through_a_slot_keeps_its_mask(mir, tmp_path):
+    """Without the mask, later passes would take every register to survive the call."""
+    tail = "csr_64, implicit $rsp\n RET 0"
+    slot = "%stack.0, 1, $noreg, 0, $noreg"
+    module = open_module(mir(f"bb.0:\n liveins: $rdi\n %0:gr64 = COPY $rdi\n CALL64r %0, {tail}"), "x86_64")
+    folded = f"bb.0:\n liveins: $rdi\n MOV64mr {slot}, $rdi\n CALL64m {slot}, {tail}"
+    allocations = module.read_allocated(mir(folded, SLOT.replace("4", "8"), "allocated.mir"))
+    module.write(allocations, tmp_path / "out.mir")
+    assert f"CALL64m {slot}, csr_64, implicit $rsp" in (tmp_path / "out.mir").read_text()

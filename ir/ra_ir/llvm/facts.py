@@ -52,6 +52,12 @@ class Fold:
     condition: tuple[int, str] | None
     """An operand of the source, and the immediate that it must be."""
 
+    @property
+    def source_count(self) -> int:
+        """How many operands the source declares."""
+        kept = (each for each in (*self.operands, *(self.condition or ())) if isinstance(each, int))
+        return max((*self.spilled, *kept)) + 1
+
 
 class Facts:
     def __init__(self, target: Target, data: dict[str, Any]) -> None:

@@ -189,7 +189,9 @@ class Matcher:
 
     def _unfold(self, fold: Fold, instruction: MirInstruction) -> Unfolded | None:
         given, first = instruction.explicit(), fold.operands.index("{slot}")
-        if len(given) != len(fold.operands):
+        given, masks = given[: len(fold.operands)], given[len(fold.operands) :]
+        is_mask = (isinstance(each, str) and self.reading.registers.mask(each) for each in masks)
+        if len(given) != len(fold.operands) or not all(is_mask):
             return None
         address = range(first, min(first + len(self.target.address), len(given)))
         operands: dict[int, MirOperand] = dict.fromkeys(fold.spilled, "")
@@ -199,7 +201,7 @@ class Matcher:
                 operands[shape] = operand
             elif at not in address and shape != operand:
                 return None
-        source = MirInstruction(fold.source, tuple(each for _, each in sorted(operands.items())))
+        source = MirInstruction(fold.source, (*(each for _, each in sorted(operands.items())), *masks))
         return Unfolded(fold, source, tuple(given[at] for at in address))
 
     def _slot(self, address: tuple[MirOperand, ...], width: int = 1) -> Location | None:

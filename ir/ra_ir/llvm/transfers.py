@@ -37,7 +37,7 @@ def folded(fold: Fold, instruction: MirInstruction, slot: int, implicit: str = "
         instruction.operands[each] if isinstance(each, int) else each.format(slot=name)
         for each in fold.operands
     ]
-    operands += [each for _, each in instruction.registers() if each.is_implicit]
+    operands += instruction.operands[fold.source_count :]  # A call's mask, and the implicit operands.
     operands += parse_instruction(f"{fold.opcode} {implicit}").operands
     is_written = {each.is_def for index, each in instruction.registers() if index in fold.spilled}
     memory = (
