@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ra_ir.graph import Colouring, Graph
+from ra_opt.cpsat.graph.annealing import Annealing
 from ra_opt.cpsat.graph.cliques import cover_by_cliques
 from ra_opt.cpsat.graph.facts import Facts
 from ra_opt.cpsat.graph.neighbourhood import Neighbourhoods
@@ -34,9 +35,15 @@ def optimise_colouring(search: ColouringSearch, start: Colouring | None, model: 
         solve_starts(search, facts, budget.remaining)
         return
     points: Sequence[tuple[int, ...]] = graph.points if graph.prices else cover_by_cliques(graph, budget)
-    rounds, neighbourhoods = Rounds(search, facts, points), Neighbourhoods(search, facts)
-    rounds.run(0.7 * budget.remaining)
-    if search.colouring is None or len(graph.nodes) <= _SMALL:
+    rounds = Rounds(search, facts, points)
+    rounds.run(0.6 * budget.remaining, until_refuted=True)
+    annealing, neighbourhoods = Annealing(search, facts, rounds.draft), Neighbourhoods(search, facts)
+    small = len(graph.nodes) <= _SMALL
+    annealing.run(min(0.08 * budget.remaining, 2e-3 * len(graph.nodes)))
+    if rounds.is_close:
+        rounds.run((0.5 if small else 0.85) * budget.remaining)
+    if search.colouring is None or small:
         neighbourhoods.run(min(0.05 * budget.remaining, 0.2))
         solve_starts(search, facts, budget.remaining)
+    annealing.run((0.85 if facts.ranged else 0.4) * budget.remaining)
     neighbourhoods.run(budget.remaining)

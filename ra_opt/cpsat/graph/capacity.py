@@ -30,6 +30,8 @@ class Capacities:
     def __init__(self, decisions: Decisions, points: Sequence[tuple[int, ...]]) -> None:
         self.decisions, self.model, self.facts = decisions, decisions.model, decisions.facts
         self.graph = graph = decisions.graph
+        self.reserve = 0.0
+        """The seconds that are kept back for solving."""
         self.points = list(dict.fromkeys([*points, *_early_points(graph)]))
         self.lanes = [
             [node.lanes[offset] for offset in bits(written)]
@@ -67,6 +69,7 @@ class Capacities:
     def add_all(self, budget: Budget) -> None:
         """Each constraint stands alone, so the model is still a relaxation if the time runs out."""
         graph, banks = self.graph, defaultdict(list)
+        self.reserve = 0.6 * budget.remaining
         for number, node in enumerate(graph.nodes):
             if self.reach[number]:
                 banks[node.bank.name].append(number)
@@ -83,7 +86,7 @@ class Capacities:
             common = Counter(self.reach[node] for node in nodes).most_common(_REGIONS if graph.prices else 0)
             fixed = defaultdict(list)
             for units, _ in common:
-                if units != whole and budget.remaining > 0:
+                if units != whole and budget.remaining > self.reserve:
                     inside = self.add_inside(Region(bank, units), nodes, whole)
                     self.add_region(Region(bank, units), inside, budget)
                     for node, literal in inside.items() if units.bit_count() == 1 else ():
@@ -130,12 +133,14 @@ class Capacities:
         self, inside: dict[int, Literal], room: int, budget: Budget
     ) -> Iterator[list[tuple[Literal, int]]]:
         """For each point that might have more than `room` lanes inside, the terms that count them."""
+        if budget.remaining <= self.reserve:
+            return
         members, widths = set(inside), [len(lanes) for lanes in self.lanes]
         crowds = [members.intersection(point) for point in self.points]
         budget.charge(5e-8 * sum(map(len, self.points)))
         seen = set()
         for index, crowd in enumerate(crowds):
-            if sum(map(widths.__getitem__, crowd)) <= room or budget.remaining <= 0:
+            if sum(map(widths.__getitem__, crowd)) <= room or budget.remaining <= self.reserve:
                 continue
             if any(crowd < other for other in crowds[max(index - 1, 0) : index + 2]):
                 continue
@@ -187,7 +192,8 @@ def _early_points(graph: Graph) -> Iterator[tuple[int, ...]]:
                 and use not in after
                 and all(
                     nodes[use].bank is not nodes[other].bank
-                    or len(graph.interference[use].get(other, ())) == nodes[use].width + nodes[other].width - 1
+                    or len(graph.interference[use].get(other, ()))
+                    == nodes[use].width + nodes[other].width - 1
                     for other in fresh
                 )
             ]

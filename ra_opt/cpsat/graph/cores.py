@@ -44,7 +44,9 @@ class ExactPacking:
         self.parts[literal := self.model.boolean()] = kind, what
         return literal
 
-    def add_difference(self, first: int, second: int, values: Iterable[int], wanted: bool, when: Literal) -> None:
+    def add_difference(
+        self, first: int, second: int, values: Iterable[int], wanted: bool, when: Literal
+    ) -> None:
         if around := self.packing.around[first]:
             values = [value % around - turn for value in values for turn in (0, around)]
         self.model.linear(
@@ -57,7 +59,9 @@ class ExactPacking:
         for group, neighbours in self.packing.apart.items():
             for other, mask in neighbours.items():
                 if other < group:
-                    self.add_difference(group, other, [at - self.packing.bias for at in bits(mask)], False, TRUE)
+                    self.add_difference(
+                        group, other, [at - self.packing.bias for at in bits(mask)], False, TRUE
+                    )
 
     def add_tie(self, tie: Tie, wanted: bool, when: Literal) -> None:
         leader, offset = self.groups.leader, self.groups.offset
@@ -100,7 +104,7 @@ class ExactPacking:
         self.model.hint({self.start[group]: position for group, position in hint.items()})
         answer = solve(self.model.cp, budget, seconds, **_NO_LP)
         values = answer.values
-        return values and {group: values[start] for group, start in self.start.items()} or None, answer
+        return None if values is None else {group: values[at] for group, at in self.start.items()}, answer
 
     def core(self, budget: Budget, seconds: float) -> dict[str, list] | None:  # type: ignore[type-arg]
         """Few parts that cannot hold together, by kind. None if that is not proved in time."""
@@ -124,14 +128,22 @@ class ExactPacking:
 
 
 def find_core(master: Master, plan: Plan, packing: Packing, budget: Budget, seconds: float) -> Core:
-    """Why `packing` has no solution: first which groups, and then which nodes and links of those."""
+    """Why `packing` has no solution: first which groups, and then which nodes and links of those.
+
+    For ranges the second step gains little, and the master gets the groups' starts instead.
+    """
     groups = packing.groups
     leaders, pools, cycles = packing.leaders, list(range(len(plan.paid))), plan.unpaid_cycles
     if coarse := ExactPacking(packing, plan, blame=True).core(budget, seconds / 2):
         leaders, pools, cycles = coarse["group"], coarse["pool"], coarse["cycle"]
     nodes = [node for leader in leaders for node in groups.members[leader]]
     links = sorted({link for node in nodes for link in groups.links[node]})
-    if coarse:
+    ranges = any(
+        packing.side[leader] in master.facts.ranged and not packing.around[leader] for leader in leaders
+    )
+    if coarse and ranges:
+        master.names.add(groups, leaders)
+    elif coarse:
         apart = Packing(Groups(master.facts, plan.stacked), nodes)
         if fine := ExactPacking(apart, plan, True, links).core(budget, seconds / 2):
             nodes, links, pools, cycles = fine["group"], fine["link"], fine["pool"], fine["cycle"]
@@ -157,7 +169,9 @@ def find_clique(master: Master, plan: Plan, packing: Packing, group: int) -> Cli
                     confined[other] = node
         clique, candidates = [], set(confined)
         while candidates and len(clique) + len(candidates) > room:
-            clique.append(max(sorted(candidates), key=lambda each: len(candidates & packing.apart[each].keys())))
+            clique.append(
+                max(sorted(candidates), key=lambda each: len(candidates & packing.apart[each].keys()))
+            )
             packing.work += len(candidates) ** 2 // 8
             candidates &= packing.apart[clique[-1]].keys()
         if len(clique) > room:
@@ -174,7 +188,12 @@ def _witnesses(groups: Groups, confined: dict[int, int]) -> tuple[list[int], set
         for other in confined:
             if other < group and not any(b in interference[a] for a in needed[group] for b in needed[other]):
                 pairs = (
-                    (trees[group][a][0] * (a not in needed[group]) + trees[other][b][0] * (b not in needed[other]), a, b)
+                    (
+                        trees[group][a][0] * (a not in needed[group])
+                        + trees[other][b][0] * (b not in needed[other]),
+                        a,
+                        b,
+                    )
                     for a in trees[group]
                     for b in interference[a].keys() & trees[other].keys()
                 )

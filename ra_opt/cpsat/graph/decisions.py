@@ -72,7 +72,9 @@ class Decisions:
             first, second, difference = tie
             if first in self.pinned and second in self.pinned:
                 start = self.pinned[first]
-                same = start != NOWHERE and self.graph.shifted(first, start, difference) == self.pinned[second]
+                same = (
+                    start != NOWHERE and self.graph.shifted(first, start, difference) == self.pinned[second]
+                )
                 return TRUE if same and self.pinned[second] != NOWHERE else FALSE
             if first == second or not self.facts.may_hold(tie):
                 return TRUE if first == second and not difference else FALSE

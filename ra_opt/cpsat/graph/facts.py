@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from statistics import median_low
 from typing import NamedTuple
 
-from ra_ir.function import UNDEFINED
+from ra_ir.function import ONCE, UNDEFINED
 from ra_ir.graph import Graph, Role, Tie
 from ra_ir.machine import Bank, Unit
 
@@ -95,6 +96,12 @@ class Facts:
             found[first].append(second)
             found[second].append(first)
         return found
+
+    @cached_property
+    def usual_copy(self) -> int:
+        """The cost of copying a lane, at the median."""
+        costs = [each.copy // each.width for each in self.graph.affinities if each.copy >= each.width]
+        return median_low(costs or [ONCE])
 
     @cached_property
     def ranged(self) -> set[str]:

@@ -74,7 +74,9 @@ class Groups:
             for other, forbidden in rivals:
                 if leader[other] == large:
                     apart = offset[other] - at
-                    if apart in forbidden or (around and any((apart - each) % around == 0 for each in forbidden)):
+                    if apart in forbidden or (
+                        around and any((apart - each) % around == 0 for each in forbidden)
+                    ):
                         found.append((node, other))
         return found
 

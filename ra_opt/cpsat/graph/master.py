@@ -5,6 +5,7 @@ It is the `Decisions` and the `Capacities`, and cuts that come from trying to ca
     conflict   a path of kept links fixes a difference that is forbidden, or that fits no class
     clique     more groups interfere with each other than their region has units
     core       some groups, on their sides and with so many units paid for, have no placement
+    names      the starts of the ranges in a core, with their interference
 
 Every colouring meets every cut, at no more than its own cost, so each bound on the master is a bound.
 """
@@ -20,6 +21,7 @@ from ra_opt.cpsat.graph.decisions import Decisions
 from ra_opt.cpsat.graph.facts import Facts
 from ra_opt.cpsat.graph.groups import Conflict
 from ra_opt.cpsat.graph.model import FALSE, Literal, holds, total
+from ra_opt.cpsat.graph.naming import Names
 from ra_opt.search import Budget
 
 
@@ -64,8 +66,11 @@ class Master:
         budget.charge(3e-5 * len(self.graph.affinities))
         self.capacities = Capacities(decisions, points)
         self.capacities.add_all(budget)
+        self.names = Names(self.capacities)
         self.ties = set(self.graph.ties)
-        self.links = sorted(decisions.kept.keys() - self.ties, key=lambda link: (-decisions.worth[link], link))
+        self.links = sorted(
+            decisions.kept.keys() - self.ties, key=lambda link: (-decisions.worth[link], link)
+        )
         self.cycles: list[Cycle] = []
         self.waits: dict[object, Literal] = {}
         self.clauses: set[frozenset[Literal]] = set()

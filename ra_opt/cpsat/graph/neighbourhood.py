@@ -24,7 +24,13 @@ class Neighbourhoods:
                 return
             starts.model.minimise(starts.decisions.objective)
             starts.hint(search.colouring)
-            answer = solve(starts.model.cp, budget, min(0.3, budget.remaining - stop), cp_model_probing_level=0, symmetry_level=0)
+            answer = solve(
+                starts.model.cp,
+                budget,
+                min(0.3, budget.remaining - stop),
+                cp_model_probing_level=0,
+                symmetry_level=0,
+            )
             self.size = min(max(self.size * (1.1 if answer.optimal else 0.8), 10), len(self.graph.nodes))
             if answer.values is not None and (found := starts.colouring(answer.values)) != search.colouring:
                 search.offer(found)
@@ -33,11 +39,15 @@ class Neighbourhoods:
         """Grow from a costly affinity along links, and now and then to a node that is in the way."""
         graph, draw = self.graph, self.random
         costs = [
-            graph.affinity_cost(each, NOWHERE if each.source is None else colouring[each.source], colouring[each.target])
+            graph.affinity_cost(
+                each, NOWHERE if each.source is None else colouring[each.source], colouring[each.target]
+            )
             for each in graph.affinities
         ]
         self.search.budget.charge(1e-6 * len(costs))
-        seed = draw.choices(graph.affinities, costs)[0].target if any(costs) else draw.randrange(len(colouring))
+        seed = (
+            draw.choices(graph.affinities, costs)[0].target if any(costs) else draw.randrange(len(colouring))
+        )
         free: dict[int, None] = {}
         queue = [seed]
         for _ in range(20 * int(self.size)):

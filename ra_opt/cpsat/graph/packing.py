@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
 from functools import lru_cache
 
 from ra_ir.graph import NOWHERE
@@ -59,6 +60,19 @@ class Packing:
                 found[leader[other]] |= _difference_mask(forbidden, bias - offset[other])
         own = side[group]
         return {other: mask for other, mask in found.items() if other != group and side.get(other, "") == own}
+
+    def hardest(self, count: int) -> "Packing":
+        """The packing of just so many groups: those with the fewest starts for their weight."""
+        weights = self.weights()
+        ranked = sorted(self.leaders, key=lambda group: (1 + self.starts[group].bit_count()) / weights[group])
+        part, kept = copy(self), set(ranked[:count])
+        part.leaders = [group for group in self.leaders if group in kept]
+        part.starts = {group: self.starts[group] for group in part.leaders}
+        part.apart = {
+            group: {other: mask for other, mask in self.apart[group].items() if other in kept}
+            for group in part.leaders
+        }
+        return part
 
     def written(self, group: int) -> int:
         """The offsets from the start of the group's extent at which it makes a unit be paid for."""

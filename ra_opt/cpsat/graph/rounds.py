@@ -3,16 +3,18 @@
 import random
 from collections.abc import Sequence
 
+from ortools.sat.python import cp_model
+
 from ra_heuristic.placement import Placement
 from ra_heuristic.problem import Problem
 from ra_heuristic.repair import break_up
 from ra_heuristic.slots import assign_slots
 from ra_ir.errors import GaveUp, Infeasible
-from ra_ir.graph import NOWHERE, Colouring, Tie
+from ra_ir.graph import Colouring, Tie
 from ra_ir.machine import STACK
 from ra_opt.cpsat.graph.cores import ExactPacking, find_clique, find_core
 from ra_opt.cpsat.graph.cycles import find_cycles
-from ra_opt.cpsat.graph.facts import Facts
+from ra_opt.cpsat.graph.facts import Facts, bits
 from ra_opt.cpsat.graph.groups import Groups
 from ra_opt.cpsat.graph.master import Master, Plan
 from ra_opt.cpsat.graph.packing import Packing, Positions
@@ -22,9 +24,15 @@ from ra_opt.cpsat.solver import STRONG_LP, solve
 STEP = 2e-7
 """The work of one step of an inner loop, in the seconds of a deterministic budget."""
 
-import os
-def log(budget, *a):
-    if os.environ.get("GLOG"): print(f"  [{budget.seconds-budget.remaining:.2f}]", *a, flush=True)
+_BY_CORES = STRONG_LP | {
+    # Starts have no useful linear relaxation, and few links are given up, so cores prove more.
+    "optimize_with_core": True,
+    "linearization_level": 0,
+    "max_sat_stratification": cp_model.SatParameters.STRATIFICATION_NONE,  # Twice as quick on the kernels.
+}
+_HARDEST = 30
+"""So many groups are tried on their own first, since a refutation among them is quick."""
+
 
 class Rounds:
     def __init__(self, search: ColouringSearch, facts: Facts, points: Sequence[tuple[int, ...]]) -> None:
@@ -32,22 +40,41 @@ class Rounds:
         self.master = Master(facts, points, self.budget)
         self.random = random.Random(self.budget.seed)
         self.stuck = False
-        """Whether a plan was placed and still cost more than the master thought, so no cut can help."""
+        """Whether a plan was neither refuted nor placed at its own cost, so that no cut can help."""
+        self.refuted = False
+        """Whether a plan without conflicts has turned out to have no placement."""
+        self.latest: tuple[Packing, Plan] | None = None
         self.problem: Problem | None = None
-        log(self.budget, "built", len(self.graph.nodes), self.master.model.size, len(self.master.model.cp.proto.constraints))
 
-    def run(self, seconds: float) -> None:
+    def run(self, seconds: float, until_refuted: bool = False) -> None:
         search, budget, master = self.search, self.budget, self.master
         stop = budget.remaining - seconds
-        while not (search.finished or self.stuck) and budget.remaining > stop:
+        while (
+            not (search.finished or self.stuck or (until_refuted and self.refuted))
+            and budget.remaining > stop
+        ):
             master.model.minimise(master.decisions.objective)
-            answer = solve(master.model.cp, budget, budget.remaining - stop, **STRONG_LP)
+            settings = _BY_CORES if master.names.start else STRONG_LP
+            answer = solve(master.model.cp, budget, budget.remaining - stop, **settings)
             if answer.infeasible:
                 raise Infeasible("the registers and slots cannot hold what is live")
             search.raise_bound(answer.bound)
-            log(budget, "master", answer.bound, answer.optimal, "cost", search.cost, "cuts", len(master.clauses))
-            if answer.values is not None and not search.finished:
+            if answer.values is not None and not search.finished and (answer.optimal or self.latest is None):
                 self.carry_out(master.plan(answer.values))
+
+    def draft(self) -> Colouring | None:
+        """A fresh placement of the latest plan, in which groups that found no room overlap others."""
+        if self.latest is None:
+            return None
+        packing, plan = self.latest
+        weights = {group: weight * self.random.uniform(0.3, 1) for group, weight in packing.weights().items()}
+        placed, failed = self.first_fit(packing, plan, weights, self.random.randint(1, 8))
+        paid = packing.within(plan.paid)
+        for group in failed:
+            if not (starts := paid[group] or packing.starts[group]):
+                return None
+            placed[group] = self.random.choice(list(bits(starts)))
+        return packing.colouring(placed)
 
     def merge(self, plan: Plan, links: Sequence[Tie]) -> tuple[Groups, list[Tie]]:
         """Join `links` in turn. Each one that is refused gives cuts, and is returned."""
@@ -62,7 +89,6 @@ class Rounds:
 
     def carry_out(self, plan: Plan) -> None:
         groups, refused = self.merge(plan, plan.kept)
-        log(self.budget, "refused", len(refused))
         if refused:
             self.explore(plan)
             if self.master.ties.isdisjoint(refused):
@@ -89,34 +115,53 @@ class Rounds:
         """With `exact`, the groups are the plan's own, so failing to place them says something about it."""
         search, budget = self.search, self.budget
         packing = Packing(groups, (group for group in groups.members if group not in plan.vanished))
-        placed, failed = self.first_fit(packing, plan, 30 if exact else 2)
-        log(budget, "fit", len(packing.leaders), "failed", len(failed))
+        placed, failed = self.first_fit(packing, plan, packing.weights(), 30 if exact else 2)
+        self.latest = packing, plan
         if failed:
             self.mend(packing, placed, failed)
             cliques = [find_clique(self.master, plan, packing, group) for group in failed[:10]]
             for clique in filter(None, cliques):
                 self.master.add_clique(clique)
-                log(budget, "clique", len(clique.nodes), len(clique.links))
                 exact = False
         elif not self.try_colouring(packing.colouring(placed), plan, exact):
             return
+        if exact and failed and len(packing.leaders) > 2 * _HARDEST:
+            part = packing.hardest(_HARDEST)
+            if ExactPacking(part, plan, blame=False).solve(budget, self.patience / 2, {})[1].infeasible:
+                self.refute(plan, part)
+                return
         while exact and not search.finished:
-            found, answer = ExactPacking(packing, plan, blame=False).solve(budget, budget.remaining / 4, placed)
-            log(budget, "exact", found is not None, answer.infeasible)
+            found, answer = ExactPacking(packing, plan, blame=False).solve(budget, self.patience, placed)
             if answer.infeasible:
-                core = find_core(self.master, plan, packing, budget, budget.remaining / 4)
-                log(budget, "core", len(core.conflict.links), len(core.conflict.nodes), len(core.cycles))
-                self.master.add_core(core, plan)
+                self.refute(plan, packing)
             elif found is None:
                 self.stuck = True
             if found is None or not self.try_colouring(packing.colouring(found), plan, exact):
                 return
             placed = found
 
+    @property
+    def patience(self) -> float:
+        """The seconds for one exact placement, or one core."""
+        return self.budget.remaining / (4 if self.is_close else 12)
+
+    @property
+    def is_close(self) -> bool:
+        """Whether cuts stand a chance. They do not where ranges are spilled just enough to fill the file."""
+        if self.latest is None or not self.facts.ranged or self.search.cost is None:
+            return True
+        spills = any(self.facts.starts[node] for node in self.latest[1].stacked)
+        return not spills or self.search.cost - self.search.bound <= max(
+            40 * self.facts.usual_copy, self.search.cost // 20
+        )
+
+    def refute(self, plan: Plan, packing: Packing) -> None:
+        self.refuted = True
+        self.master.add_core(find_core(self.master, plan, packing, self.budget, self.patience), plan)
+
     def try_colouring(self, colouring: Colouring, plan: Plan, exact: bool) -> bool:
         """Offer a placement of `plan`. True if it has a cycle that another placement might avoid."""
         amount = self.search.offer(colouring)
-        log(self.budget, "placed", amount, plan.cost)
         if amount is not None and amount <= plan.cost:
             return False
         cycles = list(find_cycles(self.graph, colouring, range(len(self.graph.gaps))))
@@ -131,9 +176,11 @@ class Rounds:
         self.stuck = exact and not avoidable
         return avoidable
 
-    def first_fit(self, packing: Packing, plan: Plan, tries: int) -> tuple[Positions, list[int]]:
+    def first_fit(
+        self, packing: Packing, plan: Plan, weights: dict[int, float], tries: int
+    ) -> tuple[Positions, list[int]]:
         """Groups that find no start go earlier the next time."""
-        starts, weights, best = packing.within(plan.paid), packing.weights(), None
+        starts, best = packing.within(plan.paid), None
         for _ in range(tries):
             placed, failed = packing.first_fit(starts, weights)
             self.budget.charge(STEP * packing.work)
@@ -160,7 +207,6 @@ class Rounds:
             webs = [{node: groups.offset[node] for node in groups.members[group]} for group in failed]
             break_up(placement, [web for web in webs if not placement.fit(web)])
             self.budget.charge(STEP * placement.work)
-            amount = self.search.offer(assign_slots(self.graph, placement.start))
-            log(self.budget, "mended", amount)
+            self.search.offer(assign_slots(self.graph, placement.start))
         except GaveUp:
             return

@@ -68,9 +68,9 @@ class Starts:
         if node.stack_cost is not None:
             starts.update(range(STACK, STACK + slots - node.width + 1))
         for other, forbidden in graph.interference[number].items():
-            if other not in self.free and (at := self.around[other]) != NOWHERE:
-                if at >= STACK or graph.nodes[other].bank is node.bank:
-                    starts.difference_update(graph.shifted(other, at, -each) for each in forbidden)
+            at = NOWHERE if other in self.free else self.around[other]
+            if at >= STACK or (at != NOWHERE and graph.nodes[other].bank is node.bank):
+                starts.difference_update(graph.shifted(other, at, -each) for each in forbidden)
         if node.may_vanish or not starts:
             starts.add(NOWHERE)
         start = self.start[number] = self.model.integer(spans(starts))
@@ -80,7 +80,9 @@ class Starts:
         ):
             if literal != FALSE or NOWHERE in starts:
                 self.model.linear([(start, 1)], domain, [literal])
-                self.model.linear([(start, 1)], (0, HUGE) if domain[0] < 0 else (-HUGE, STACK - 1), [~literal])
+                self.model.linear(
+                    [(start, 1)], (0, HUGE) if domain[0] < 0 else (-HUGE, STACK - 1), [~literal]
+                )
 
     def add_interference(self, node: int) -> None:
         vanished = self.decisions.vanished
@@ -134,7 +136,9 @@ class Starts:
                 self.decisions.costs[cycle.gap].append((self.waits[cycle.identity], cycle.price))
             broken = [self.breaks(tie) for tie in sorted(cycle.ties)]
             gone = [self.decisions.vanished[node] for node, _ in sorted(cycle.lanes)]
-            self.model.clause(*broken, *gone, self.decisions.stacked[cycle.witness], self.waits[cycle.identity])
+            self.model.clause(
+                *broken, *gone, self.decisions.stacked[cycle.witness], self.waits[cycle.identity]
+            )
         return bool(fresh)
 
     def breaks(self, tie: Tie) -> Literal:
