@@ -70,9 +70,9 @@ class Capacities:
         """Each constraint stands alone, so the model is still a relaxation if the time runs out."""
         graph, banks = self.graph, defaultdict(list)
         self.reserve = 0.6 * budget.remaining
-        for number, node in enumerate(graph.nodes):
-            if self.reach[number]:
-                banks[node.bank.name].append(number)
+        for node, reach in enumerate(self.reach):
+            if reach:
+                banks[graph.nodes[node].bank.name].append(node)
         if graph.stack_slots is not None:
             stacked = {node: each for node, each in self.decisions.stacked.items() if each != FALSE}
             for terms in self.crowds(stacked, graph.stack_slots, budget):

@@ -10,7 +10,7 @@ def cover_by_cliques(graph: Graph, budget: Budget) -> list[tuple[int, ...]]:
         return []
     stop, edges = 0.9 * budget.remaining, graph.interference
     rank = {node: at for at, node in enumerate(sorted(range(len(edges)), key=lambda node: -len(edges[node])))}
-    found = set()
+    found: set[tuple[int, ...]] = set()
     for node in rank:
         if found and budget.remaining < stop:
             break

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ra_ir.graph import Tie
 from ra_opt.cpsat.graph.capacity import Region
@@ -14,7 +15,7 @@ from ra_opt.cpsat.graph.packing import Packing, Positions
 from ra_opt.cpsat.solver import Answer, solve
 from ra_opt.search import Budget
 
-_NO_LP = {"linearization_level": 0, "cp_model_probing_level": 0, "symmetry_level": 0}
+_NO_LP: dict[str, Any] = {"linearization_level": 0, "cp_model_probing_level": 0, "symmetry_level": 0}
 """Differences of starts have no useful linear relaxation."""
 
 
@@ -106,7 +107,7 @@ class ExactPacking:
         values = answer.values
         return None if values is None else {group: values[at] for group, at in self.start.items()}, answer
 
-    def core(self, budget: Budget, seconds: float) -> dict[str, list] | None:  # type: ignore[type-arg]
+    def core(self, budget: Budget, seconds: float) -> dict[str, list[Any]] | None:
         """Few parts that cannot hold together, by kind. None if that is not proved in time."""
         stop = budget.remaining - seconds
 
@@ -167,7 +168,8 @@ def find_clique(master: Master, plan: Plan, packing: Packing, group: int) -> Cli
             for node in groups.members[other]:
                 if not facts.starts[node] & ~units and facts.written[node]:
                     confined[other] = node
-        clique, candidates = [], set(confined)
+        clique: list[int] = []
+        candidates = set(confined)
         while candidates and len(clique) + len(candidates) > room:
             clique.append(
                 max(sorted(candidates), key=lambda each: len(candidates & packing.apart[each].keys()))

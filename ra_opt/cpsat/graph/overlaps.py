@@ -58,7 +58,8 @@ class Overlaps:
         into, around = second - first - self.low[contacts], self.around[self.first[contacts]]
         into = np.where(around, into % np.maximum(around, 1), into)
         self.work += len(contacts)
-        return contacts[(into >= 0) & (into < self.length[contacts]) & (first != AWAY) & (second != AWAY)]
+        inside = (into >= 0) & (into < self.length[contacts])
+        return np.extract(inside & (first != AWAY) & (second != AWAY), contacts)
 
     def copied(self) -> list[int]:
         """The ends of the affinities that cost a copy."""
@@ -100,7 +101,7 @@ class Overlaps:
         for turn in range(size, size + margin, size) if wraps else ():
             beyond = table[:, turn : turn + size]
             table[:, : beyond.shape[1]] += beyond
-        return table[:, :size]
+        return np.asarray(table[:, :size], dtype=np.float64)
 
 
 def _interference(graph: Graph) -> Integers:
