@@ -73,7 +73,7 @@ def test_every_kind_of_edit(out, allocate, target, flags):
     assert_runs(out, target, module, ours, greedy)
 
     places = (at for block in greedy["widths"].blocks for each in block.operands for at in each)
-    assert any(map(on_stack, places)) == (target == "x86_64")
+    assert any(map(on_stack, places)) == (target != "aarch64")  # RISC-V folds a reload into an extension.
     module.write(ours, out / "ours.mir")
     written = module.read_allocated(out / "ours.mir")
     for function in module.functions:

@@ -21,7 +21,7 @@ def transfer_for(registers: Registers, unit: Unit, bits: int) -> Transfer:
 
 def spill_form(target: Target, transfer: Transfer) -> Fold:
     address = target.address if transfer.width == 1 else target.address[:1]
-    operands = (*address, 1) if target.stores_name_address_first else (1, *address)
+    operands: tuple[int | str, ...] = (*address, 1) if target.stores_name_address_first else (1, *address)
     return Fold("COPY", transfer.store, (0,), operands, transfer.bits, None)
 
 

@@ -75,18 +75,22 @@ class _Writer:
             )
         return replace(self.reading.mir, sections=sections | {"body": body})
 
-    def lay_out(self) -> list[MirBlock]:
-        """Put each edge's edits where they belong. LLVM orders the blocks again later, by probability."""
-        function, sources = self.reading.function, self.control.blocks
+    def place_edge_edits(self) -> dict[int, list[MirInstruction]]:
+        """Move the edits of each edge that needs no block of its own, and return those that start a block."""
+        function = self.reading.function
         heads: dict[int, list[MirInstruction]] = defaultdict(list)
         for source, block in enumerate(function.blocks):
+            end = source, False, len(block.instructions) - 1
             for at, edge in enumerate(block.edges):
                 if (site := function.edge_site(source, at)) is EdgeSite.TARGET:
                     heads[edge.target] = self.code.pop((source, True, at), [])
                 elif site is EdgeSite.SOURCE:
-                    self.code[source, False, len(block.instructions) - 1] += self.code.pop(
-                        (source, True, at), []
-                    )
+                    self.code[end] += self.code.pop((source, True, at), [])
+        return heads
+
+    def lay_out(self) -> list[MirBlock]:
+        """The blocks, with new ones on edges. LLVM orders them again later, by probability."""
+        heads, sources = self.place_edge_edits(), self.control.blocks
         placed: list[MirBlock] = []
         appended: list[MirBlock] = []
         number = max(block.number for block in sources)
