@@ -28,6 +28,7 @@ from ra_ir.svp64.processor import run_assembly
 SMALL_OPERATIONS, SMALL_PRESSURE = 250, 100
 """Kernels within both are expected to be proved, and are counted apart."""
 LARGE_STACK = 1024
+LARGEST = ("toom2", "toom3")
 
 KERNEL_COLUMNS = ["Algorithm", "Words", "Base", "Machine", "Operations", "Pressure"]
 TABLE_COLUMNS = [
@@ -79,9 +80,15 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
         yield from (Case(algorithm, words, base, machine) for base in bases)
 
 
+def is_largest(case: Case, options: argparse.Namespace) -> bool:
+    """Whether it is one of the Toom-2 and Toom-3 kernels that have a time limit of their own."""
+    return bool(options.largest_limit) and case.words == max(options.words) and case.algorithm in LARGEST
+
+
 def measure(case: Case, options: argparse.Namespace) -> list[Row]:
     allocate = partial(ra_opt.allocate, case.function, space="graph", z3="off")
-    irc, best = allocate("irc"), allocate("optimal", time_limit=options.time_limit)
+    limit = options.largest_limit if is_largest(case, options) else options.time_limit
+    irc, best = allocate("irc"), allocate("optimal", time_limit=limit)
     reference = None
     if options.reference_limit:
         reference = _time(allocate("optimal", model="starts", time_limit=options.reference_limit))
@@ -162,10 +169,15 @@ def parse_options() -> argparse.Namespace:
         add("--time-limit", type=float, default=seconds, help="seconds for the optimiser")
         add("--jobs", type=int, default=1, help="kernels at once")
     table.add_argument("--reference-limit", type=float, default=10, help="seconds, or 0 to leave it out")
+    table.add_argument(
+        "--largest-limit",
+        type=float,
+        help="seconds for Toom-2 and Toom-3 at the most words, which --small then keeps",
+    )
     table.set_defaults(rows=measure, columns=TABLE_COLUMNS)
     sweep.add_argument("--allocators", nargs="+", default=["irc", "optimal"], help="which to run")
     sweep.add_argument("--z3", choices=("off", "same"), default="off", help="what z3 confirms as well")
-    sweep.set_defaults(rows=simulate, columns=SWEEP_COLUMNS)
+    sweep.set_defaults(rows=simulate, columns=SWEEP_COLUMNS, largest_limit=None)
     return parser.parse_args()
 
 
@@ -173,7 +185,8 @@ def main() -> int:
     options = parse_options()
 
     def rows_of(case: Case) -> list[Row]:
-        rows: list[Row] = options.rows(case, options) if case.is_small or not options.small else []
+        wanted = not options.small or case.is_small or is_largest(case, options)
+        rows: list[Row] = options.rows(case, options) if wanted else []
         return [replace(row, cells=case.cells() + row.cells) for row in rows]
 
     columns = KERNEL_COLUMNS + options.columns
