@@ -37,7 +37,9 @@ _HARDEST = 30
 class Rounds:
     def __init__(self, search: ColouringSearch, facts: Facts, points: Sequence[tuple[int, ...]]) -> None:
         self.search, self.budget, self.facts, self.graph = search, search.budget, facts, facts.graph
+        before = self.budget.remaining
         self.master = Master(facts, points, self.budget)
+        self.building = before - self.budget.remaining
         self.random = random.Random(self.budget.seed)
         self.stuck = False
         """Whether a plan was neither refuted nor placed at its own cost, so that no cut can help."""
@@ -48,6 +50,8 @@ class Rounds:
 
     def run(self, seconds: float, until_refuted: bool = False) -> None:
         search, budget, master = self.search, self.budget, self.master
+        if self.building > max(1, seconds / 2):
+            return  # CP-SAT would overrun its limit on so large a model, and have nothing to show.
         stop = budget.remaining - seconds
         while (
             not (search.finished or self.stuck or (until_refuted and self.refuted))
