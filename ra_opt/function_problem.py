@@ -78,9 +78,11 @@ class FunctionProblem:
             search.offer(start.solution)
         search.raise_bound(start.bound)
         graph, colouring = build_graph(self.prices), None
-        with suppress(GaveUp):
+        try:
             colouring = colour(graph)
             search.offer(realise(graph, colouring))
+        except GaveUp as reason:
+            parent.report(Progress(obstacle=str(reason)))
         if space is Space.SPLIT and not search.proved:
             with suppress(GaveUp, Unsupported):
                 search.offer(ALLOCATORS["linear-scan"].run(self.prices))

@@ -20,6 +20,8 @@ class Progress:
     solution: Any = None
     """The cheapest so far, or None if there is no new one."""
     bound: int = 0
+    obstacle: str | None = None
+    """Why the heuristic found no solution."""
 
 
 def start_budget(parent: Parent, options: Options) -> Budget:

@@ -108,10 +108,11 @@ class _Pipeline:
         attempt = self._resume(OPTIMAL, space)
         if attempt.status is Status.OPTIMAL:
             return attempt
-        found, attempt.bound = None, attempt.bound or 0
+        found, obstacle, attempt.bound = None, None, attempt.bound or 0
 
         def note(progress: Progress) -> None:
-            nonlocal found
+            nonlocal found, obstacle
+            obstacle = progress.obstacle or obstacle
             found = found if progress.solution is None else progress.solution
             attempt.bound = max(attempt.bound or 0, progress.bound)
 
@@ -130,6 +131,7 @@ class _Pipeline:
                     self._keep(attempt, found)
         if attempt.status is Status.TIMEOUT and attempt.reason is None:
             attempt.reason = f"no allocation was found in {self.options.time_limit:g} s"
+            attempt.reason += f", and irc gave up: {obstacle}" if obstacle else ""
         return attempt
 
     def _resume(self, allocator: str, space: Space) -> Attempt:

@@ -84,3 +84,10 @@ def test_sums_and_differences_of_any_size_and_sign(seed):
         arithmetic.store(kernel.argument("out", register=20 + len(expected)), number.words)
         expected.append(value % (1 << BITS * len(number)))
     assert run(kernel.build(), inputs) == expected
+
+
+def test_a_search_that_finds_nothing_says_why_irc_gave_up():
+    result = ra_opt.allocate(multiplication("schoolbook", 64, 8, "svp64-strict"), time_limit=0)
+    assert result.status is Status.TIMEOUT
+    assert "irc gave up" in result.reason
+    assert "--stack-slots" in result.reason
