@@ -13,7 +13,7 @@ from pathlib import Path
 import ra_opt
 from benchmarks import records
 from benchmarks.memory import python_peaks
-from benchmarks.toolchain import CORPUS, Execution, ToolFailed, TooSlow, build_ir, execute, stock_assembly
+from benchmarks.toolchain import CORPUS, Execution, ToolFailed, build_ir, execute, stock_assembly
 from ra_heuristic import ALLOCATORS
 from ra_ir.errors import RaError
 from ra_ir.llvm import Module, open_module
@@ -21,7 +21,8 @@ from ra_ir.result import Result
 from ra_opt.options import BASELINES, OPTIMAL
 
 QUICK_SECONDS = 2
-"""Many of csmith's programs never end. Those whose stock build takes longer than this are skipped."""
+"""Many of csmith's programs never end. One is skipped if its stock build takes longer than this, or fails,
+as it may where clang has deleted the endless loop."""
 
 
 def measure_corpus(arguments: argparse.Namespace) -> bool:
@@ -33,11 +34,11 @@ def measure_corpus(arguments: argparse.Namespace) -> bool:
 
 
 def measure_csmith(arguments: argparse.Namespace) -> bool:
-    def ends_quickly(target: str, program: str) -> bool:
+    def runs_when_stock(target: str, program: str) -> bool:
         assembly = stock_assembly(build_ir(arguments.out, target, program))
         try:
             execute(arguments.out, target, assembly, QUICK_SECONDS)
-        except TooSlow as fault:
+        except ToolFailed as fault:
             print(f"skipped {program} on {target}: {fault}", file=sys.stderr)
             return False
         return True
@@ -45,7 +46,7 @@ def measure_csmith(arguments: argparse.Namespace) -> bool:
     passed = []
     for target in arguments.targets:
         programs = (f"csmith{seed}" for seed in count(arguments.first_seed))
-        for program in islice((each for each in programs if ends_quickly(target, each)), arguments.count):
+        for program in islice((each for each in programs if runs_when_stock(target, each)), arguments.count):
             passed.append(_measure(arguments, "csmith", target, program))
     return all(passed)
 
