@@ -6,52 +6,39 @@ split at its cheapest joints, and in the end cut up and sent to the stack, so th
 """
 
 import random
-from collections import defaultdict, deque
+from collections import defaultdict
 from dataclasses import replace
-from itertools import count
 
 from ra_ir.errors import GaveUp
 from ra_ir.function import UNDEFINED
-from ra_ir.machine import STACK
+from ra_opt.cpsat.split.board import Board
 from ra_opt.cpsat.split.groups import Group, Merger, span_of
 from ra_opt.cpsat.split.network import Mask, units_of
+from ra_opt.cpsat.split.slots import name_slots
 from ra_opt.cpsat.split.threads import Joint, Piece, Thread, Threads
 
 
-class Naming:
+class Naming(Board):
     def __init__(self, plan: Threads, chance: random.Random, patience: int) -> None:
         """`patience` is how many evictions each group that finds no unit may set off."""
-        self.plan, self.network, self.chance, self.patience = plan, plan.network, chance, patience
+        super().__init__(plan.paid | ~plan.model.capacities.priced, chance)
+        self.plan, self.network, self.patience = plan, plan.network, patience
         self.points = plan.network.point_count
-        self.available: Mask = plan.paid | ~plan.model.capacities.priced
         self.joints_of: dict[Thread, list[Joint]] = defaultdict(list)
         for joint in plan.joints:
             self.joints_of[joint.first].append(joint)
             self.joints_of[joint.second].append(joint)
-        self.taken: dict[int, int] = defaultdict(int)
-        self.members: dict[int, dict[Group, None]] = defaultdict(dict)
         self.mergers: dict[str | None, Merger] = {}
-        self.crowded = False
-        """Whether some group had to be split for want of a unit."""
-        self.preferred: list[int] = []
         self.forced: set[Thread] = set()
         for bank in self.network.bank_units:
             self.name_registers(bank)
-        self.name_slots()
+        name_slots(self.network, self.merge(None))
 
     def merge(self, bank: str | None) -> list[Group]:
         threads = (thread for thread in self.plan.threads if thread.bank == bank)
         joints = [joint for joint in self.plan.joints if joint.first.bank == bank == joint.second.bank]
         self.mergers[bank] = Merger(threads, joints, self.points)
         return [replace(group) for group in self.mergers[bank].groups]
-
-    def name_slots(self) -> None:
-        groups = sorted(self.merge(None), key=lambda group: group.span & -group.span)
-        for group in groups:
-            self.assign(group, next(unit for unit in count(STACK) if not self.taken[unit] & group.span))
-        slots = self.network.prices.stack_slots
-        if slots is not None and any(group.unit and group.unit >= STACK + slots for group in groups):
-            raise GaveUp("the stack is too small")
 
     def name_registers(self, bank: str) -> None:
         groups = self.merge(bank)
@@ -63,8 +50,9 @@ class Naming:
         groups.sort(
             key=lambda group: ((group.allowed & self.available).bit_count(), group.span & -group.span)
         )
-        left = self.shuffle([group for group in groups if not self.try_assign(group)])
-        self.crowded |= bool(left)
+        left = self.shuffle(
+            [group for group in groups if not self.try_assign(group)], self.heat, self.patience
+        )
         for group in sorted(left, key=self.heat, reverse=True):
             if not self.try_assign(group):
                 self.split(group)
@@ -73,84 +61,6 @@ class Naming:
 
     def heat(self, group: Group) -> int:
         return max((joint.weight for thread in group.threads for joint in self.joints_of[thread]), default=0)
-
-    def free_units(self, allowed: Mask, span: int) -> Mask:
-        allowed &= self.available
-        return sum(
-            1 << unit for unit in self.preferred if allowed >> unit & 1 and not self.taken[unit] & span
-        )
-
-    def try_assign(self, group: Group) -> bool:
-        allowed = group.allowed & self.available
-        for unit in self.preferred:
-            if allowed >> unit & 1 and not self.taken[unit] & group.span:
-                self.assign(group, unit)
-                return True
-        return False
-
-    def assign(self, group: Group, unit: int) -> None:
-        group.unit = unit
-        self.taken[unit] |= group.span
-        self.members[unit][group] = None
-        for thread in group.threads:
-            thread.unit = unit
-
-    def unassign(self, group: Group) -> None:
-        assert group.unit is not None
-        self.taken[group.unit] ^= group.span
-        del self.members[group.unit][group]
-        group.unit = None
-        for thread in group.threads:
-            thread.unit = None
-
-    def shuffle(self, left: list[Group]) -> list[Group]:
-        """Let groups without a unit evict others, who grow harder to evict each time. Return those left."""
-        if not left:
-            return left
-        groups = [*left, *(group for unit in self.preferred for group in self.members[unit])]
-        rivals: dict[Group, list[Group]] = {}
-        stubbornness = dict.fromkeys(groups, 1.0)
-        heat: dict[Group, int] = {}
-        waiting, history = deque(left), list[tuple[Group, int | None]]()
-        best, steps = float("inf"), self.patience * len(left)
-        while True:
-            score = 0
-            for group in waiting:
-                if group not in heat:
-                    heat[group] = 1 + self.heat(group)
-                score += heat[group]
-            if score < best:
-                best, history = score, []
-            if not waiting or (steps := steps - 1) < 0:
-                break
-            group = waiting.popleft()
-            if group not in rivals:
-                rivals[group] = [each for each in groups if each.span & group.span and each is not group]
-            price = {unit: self.chance.random() for unit in units_of(group.allowed & self.available)}
-            for rival in rivals[group]:
-                if rival.unit in price:
-                    price[rival.unit] += stubbornness[rival]
-            if not price:
-                waiting.append(group)
-                continue
-            unit = min(price, key=price.__getitem__)
-            evicted = [rival for rival in rivals[group] if rival.unit == unit]
-            for rival in evicted:
-                self.unassign(rival)
-            self.assign(group, unit)
-            stubbornness[group] += 1
-            history += [*((rival, unit) for rival in evicted), (group, None)]
-            for rival in evicted:
-                if self.try_assign(rival):
-                    history.append((rival, None))
-                else:
-                    waiting.append(rival)
-        for group, before in reversed(history):
-            if before is None:
-                self.unassign(group)
-            else:
-                self.assign(group, before)
-        return [group for group in groups if group.unit is None]
 
     def split(self, group: Group) -> None:
         """Place a group that fits no unit in parts, or in a register not yet paid for if that is cheaper."""
