@@ -57,3 +57,20 @@ def test_random_functions_compute_the_same_and_keep_to_their_bounds(first):
             assert computes_the_same(prices.function, search.allocation), seed
             allocated += 1
     assert allocated >= 10
+
+
+def test_lanes_of_ranges_move_freely_between_instructions():
+    better = 0
+    for seed in range(80):
+        prices = Prices(random_function(seed, ranges=True, bounded_stack=False))
+        try:
+            start = ALLOCATORS["irc"].run(prices)
+        except GaveUp:
+            continue
+        search = Search(prices, Budget(0.2, deterministic=True))
+        heuristic = search.offer(start)
+        if prices.function.has_ranges:
+            optimise_split(search)
+            assert computes_the_same(prices.function, search.allocation), seed
+            better += search.cost < heuristic
+    assert better >= 10

@@ -2,14 +2,18 @@
 
 import math
 import random
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, zip_longest
 
 import numpy as np
 
+from ra_ir.allocation import Allocation
 from ra_ir.cost import Prices
 from ra_ir.errors import GaveUp, Infeasible
+from ra_ir.function import Function
 from ra_opt.cpsat.split.emit import Emitter
 from ra_opt.cpsat.split.first_order import FirstOrder
 from ra_opt.cpsat.split.matrix import Integers, Matrix, Reals
@@ -19,6 +23,7 @@ from ra_opt.cpsat.split.network import Network
 from ra_opt.cpsat.split.operands import attach_operands
 from ra_opt.cpsat.split.refine import Lessons
 from ra_opt.cpsat.split.routing import route
+from ra_opt.cpsat.split.settled import can_settle, settle, with_ranges
 from ra_opt.cpsat.split.sharing import weaken
 from ra_opt.cpsat.split.simplex import Simplex, lp_seconds
 from ra_opt.cpsat.split.threads import Threads
@@ -38,24 +43,35 @@ ATTEMPTS = 4
 
 
 def optimise_split(search: Search) -> None:
-    """Raise the search's bound, and offer it allocations unless the function has ranges."""
-    function, budget = search.prices.function, search.budget
+    """Raise the search's bound, and offer it allocations. A function with ranges must have one already."""
+    function, objective = search.prices.function, search.prices.objective
     weaker = weaken(function)
-    if weaker is function:
+    if weaker is function and not function.has_ranges:
         _Optimiser(search).run()
         return
-
-    def pass_allocation(inner: Search) -> None:
-        if inner.allocation:
-            search.offer(inner.allocation)
-
     if not function.has_ranges:
-        share = replace(budget, seconds=budget.seconds - budget.remaining / 3)
-        with suppress(Infeasible):
-            _Optimiser(Search(search.prices, share, pass_allocation)).run()
-        budget.work = share.work
-    prices = Prices(weaker, search.prices.objective)
-    _Optimiser(Search(prices, budget, lambda inner: search.raise_bound(inner.bound))).run()
+        _allocate(search, function, lambda allocation: allocation)
+    elif search.allocation and can_settle(search.allocation):
+        _allocate(search, settle(function, search.allocation), partial(with_ranges, function))
+    if not search.finished:
+        bounds = Search(
+            Prices(weaker, objective), search.budget, lambda inner: search.raise_bound(inner.bound)
+        )
+        _Optimiser(bounds).run()
+
+
+def _allocate(search: Search, function: Function, restore: Callable[[Allocation], Allocation]) -> None:
+    """Spend most of the time on a `function` whose allocations hold for `search`, and whose bounds do not."""
+
+    def pass_on(inner: Search) -> None:
+        if inner.allocation:
+            search.offer(restore(inner.allocation))
+
+    budget = search.budget
+    share = replace(budget, seconds=budget.seconds - budget.remaining / 3)
+    with suppress(Infeasible):
+        _Optimiser(Search(Prices(function, search.prices.objective), share, pass_on)).run()
+    budget.work = share.work
 
 
 class _Optimiser:
