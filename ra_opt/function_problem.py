@@ -1,7 +1,7 @@
 """The problem of allocating a function: which heuristic, solver and proof serves at each step."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,8 +24,8 @@ from ra_opt.search import Budget, Search
 from ra_opt.tracing import Tracer
 from ra_opt.worker import Parent
 
-GRAPH_SHARE = 0.6
-"""Of the time for a `split` search, how much the graph optimiser may have, where it is needed."""
+SPLIT_SHARE = 0.5
+"""Of the time for a `split` search, how much is kept from the graph optimiser, where that is needed too."""
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,9 @@ class FunctionProblem:
             optimise_graph(search, graph, colouring, model=options.model.value)
             return
         if self.prices.function.has_ranges or options.objective is Objective.REGISTERS or search.cost is None:
-            # Here the split optimiser gives a bound, and the graph optimiser is the better at packing.
-            with suppress(Infeasible), _for_allocations(search) as inner:
-                optimise_graph(inner, graph, colouring)
+            # The graph optimiser is the better at packing.
+            with suppress(Infeasible), search.budget.holding_back(SPLIT_SHARE * search.budget.remaining):
+                optimise_graph(search.for_allocations(self.prices), graph, colouring)
         del graph  # The split model needs the memory more.
         optimise_split(search)
 
@@ -124,21 +124,6 @@ def _nothing_can_move(function: Function) -> bool:
         or any(each.trim for each in instructions)
         or partly_undefined(function)
     )
-
-
-@contextmanager
-def _for_allocations(search: Search) -> Iterator[Search]:
-    """A shorter search of a smaller space. Its allocations hold for `search`, and its bounds do not."""
-
-    def pass_on(inner: Search) -> None:
-        if inner.allocation is not None:
-            search.offer(inner.allocation)
-
-    budget = Budget(GRAPH_SHARE * search.budget.remaining, search.budget.seed, search.budget.deterministic)
-    try:
-        yield Search(search.prices, budget, pass_on)
-    finally:
-        search.budget.charge(budget.work)
 
 
 def _reporter(parent: Parent) -> Callable[[Search], None]:

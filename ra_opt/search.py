@@ -1,13 +1,21 @@
 """The state of one anytime search: the best checked allocation, the best bound, and the time that is left."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from ra_ir.allocation import Allocation
 from ra_ir.checker import check
 from ra_ir.cost import Prices, cost
 from ra_ir.errors import Disagreement
+
+Item = TypeVar("Item")
+
+
+class OutOfTime(Exception):
+    """A budget ran out in the middle of a step."""
 
 
 @dataclass
@@ -30,6 +38,21 @@ class Budget:
 
     def charge(self, work: float) -> None:
         self.work += work
+
+    @contextmanager
+    def holding_back(self, seconds: float) -> Iterator[None]:
+        self.seconds -= seconds
+        try:
+            yield
+        finally:
+            self.seconds += seconds
+
+    def during(self, items: Iterable[Item]) -> Iterator[Item]:
+        """`items`, for work that is of no use unless it is done for them all. May raise `OutOfTime`."""
+        for item in items:
+            if self.remaining <= 0:
+                raise OutOfTime
+            yield item
 
 
 @dataclass
@@ -64,6 +87,17 @@ class Search:
         if bound > self.bound:
             self.bound = bound
             self._report()
+
+    def for_allocations(
+        self, prices: Prices, restore: Callable[[Allocation], Allocation] = lambda allocation: allocation
+    ) -> "Search":
+        """A search of a smaller space. Its allocations, once restored, hold here, and its bounds do not."""
+
+        def pass_on(inner: Search) -> None:
+            if inner.allocation is not None:
+                self.offer(restore(inner.allocation))
+
+        return Search(prices, self.budget, pass_on)
 
     def _report(self) -> None:
         if self.cost is not None and self.cost < self.bound:

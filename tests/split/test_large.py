@@ -27,7 +27,7 @@ def prices(examples):
 
 @pytest.fixture(scope="module")
 def matrix(prices):
-    return Matrix.of(Relaxation(Network(prices)).program)
+    return Matrix.of(Relaxation(Network(prices), budget()).program)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_a_rough_solution_is_rounded_and_survives_a_new_pin(prices, matrix, roug
     network = Network(prices)
     link = max(network.links, key=lambda each: len(each.points))
     pin = link.lane, link.block, network.instruction_at(link.block, link.points[len(link.points) // 2])
-    pinned = Matrix.of(Relaxation(Network(prices, [pin])).program)
+    pinned = Matrix.of(Relaxation(Network(prices, [pin]), budget()).program)
     assert pinned.size > matrix.size
     assert pinned.is_feasible(carry_over(matrix, values, pinned, budget()))
 

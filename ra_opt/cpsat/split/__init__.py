@@ -1,5 +1,5 @@
 """The optimiser of the `split` space."""
 
-from ra_opt.cpsat.split.optimise import optimise_split
+from ra_opt.cpsat.split.stages import optimise_split
 
 __all__ = ["optimise_split"]

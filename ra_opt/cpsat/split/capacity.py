@@ -8,6 +8,7 @@ from itertools import accumulate
 from ra_ir.machine import Bank
 from ra_opt.cpsat.split.network import Mask, Network, Point
 from ra_opt.cpsat.split.program import ONE, ZERO, Program, Variable
+from ra_opt.search import Budget
 
 Occupant = tuple[range, Variable]
 
@@ -66,8 +67,8 @@ class Capacities:
         if self.is_tight(bank, points):
             self.bank_occupants[bank.name].append((points, count))
 
-    def add_rows(self) -> None:
-        for units, occupants in self.occupants.items():
+    def add_rows(self, budget: Budget) -> None:
+        for units, occupants in budget.during(self.occupants.items()):
             for _, terms in crowds(occupants):
                 self._add_row(units, terms)
         for name, occupants in self.bank_occupants.items():

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -40,20 +41,27 @@ class Matrix:
     @classmethod
     def of(cls, program: Program) -> Self:
         count = len(program.upper)
-        factors = np.array(program.factors, dtype=np.int64)
-        rows = csr_matrix((factors, program.columns, program.row_ends), (len(program.limits), count))
+        factors, columns, row_ends, limits, upper, cost, owners = (
+            np.fromiter(each, np.int64)
+            for each in (
+                *(program.factors, program.columns, program.row_ends, program.limits),
+                *(program.upper, program.cost, chain.from_iterable(program.owners)),
+            )
+        )
+        rows = csr_matrix((factors, columns, row_ends), (len(limits), count))
         lower, duals = np.zeros(count, dtype=np.int64), np.zeros(len(program.limits))
         lower[ONE] = 1
         duals[list(program.slack_prices)] = list(program.slack_prices.values())
-        limits, upper, cost, owners = (
-            np.array(each, dtype=np.int64)
-            for each in (program.limits, program.upper, program.cost, program.owners)
-        )
-        return cls(rows, limits, lower, upper, cost, owners, duals)
+        return cls(rows, limits, lower, upper, cost, owners.reshape(count, -1), duals)
 
     @property
     def size(self) -> int:
         return len(self.cost)
+
+    @property
+    def bulk(self) -> int:
+        """The size of a usual program that takes as long. Fixed ranges make rows far longer than usual."""
+        return max(self.size, int(self.rows.nnz) // 12)
 
     @cached_property
     def pattern(self) -> csr_matrix:

@@ -27,6 +27,7 @@ from ra_opt.cpsat.split.duplicates import useful_copies
 from ra_opt.cpsat.split.network import Demand, Link, Mask, Network, Station
 from ra_opt.cpsat.split.pools import Pools
 from ra_opt.cpsat.split.program import ONE, ZERO, Owner, Program, Variable
+from ra_opt.search import Budget
 
 
 @dataclass(slots=True)
@@ -60,7 +61,7 @@ class Rates(NamedTuple):
 
 
 class Relaxation:
-    def __init__(self, network: Network, traces: Iterable[Collection[Lane]] = ()) -> None:
+    def __init__(self, network: Network, budget: Budget, traces: Iterable[Collection[Lane]] = ()) -> None:
         """`traces` are the lanes of each trace that will be added."""
         self.network, self.prices, self.function = network, network.prices, network.function
         self.program = Program()
@@ -75,15 +76,15 @@ class Relaxation:
         self._counted = useful_copies(network, traces)
         self._leaving = self._lanes_that_may_leave()
         self.add_stack_operands()
-        for station in network.stations:
+        for station in budget.during(network.stations):
             self.focus(station)
             self.add_station(station)
-        for link in network.links:
+        for link in budget.during(network.links):
             self.focus(link)
             self.add_link(link)
         for station in network.stations:
             self.add_demands(station)
-        self.capacities.add_rows()
+        self.capacities.add_rows(budget)
 
     def focus(self, part: Station | Link) -> None:
         """Make `part` the owner of the next variables."""

@@ -2,18 +2,12 @@
 
 import math
 import random
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from itertools import chain, zip_longest
 
 import numpy as np
 
-from ra_ir.allocation import Allocation
-from ra_ir.cost import Prices
 from ra_ir.errors import GaveUp, Infeasible
-from ra_ir.function import Function
 from ra_opt.cpsat.split.emit import Emitter
 from ra_opt.cpsat.split.first_order import FirstOrder
 from ra_opt.cpsat.split.matrix import Integers, Matrix, Reals
@@ -23,8 +17,6 @@ from ra_opt.cpsat.split.network import Network
 from ra_opt.cpsat.split.operands import attach_operands
 from ra_opt.cpsat.split.refine import Lessons
 from ra_opt.cpsat.split.routing import route
-from ra_opt.cpsat.split.settled import can_settle, settle, with_ranges
-from ra_opt.cpsat.split.sharing import weaken
 from ra_opt.cpsat.split.simplex import Simplex, lp_seconds
 from ra_opt.cpsat.split.threads import Threads
 from ra_opt.cpsat.split.windows import block_windows, web_windows
@@ -38,44 +30,17 @@ FAR = 0.005
 """At a smaller gap, CP-SAT does better with the whole function than windows do."""
 BUILDING = 1.6e-5
 """The seconds that building the relaxation takes for each variable."""
+NAMING = 8e-6
+"""The same for naming a solution and checking it, which cannot be cut short."""
+LATENESS = 0.5
+"""How many seconds of the last naming may fall after the time limit."""
 ATTEMPTS = 4
 """How often an optimal solution is named at random before its names are accepted as dearer."""
 
 
-def optimise_split(search: Search) -> None:
-    """Raise the search's bound, and offer it allocations. A function with ranges must have one already."""
-    function, objective = search.prices.function, search.prices.objective
-    weaker = weaken(function)
-    if weaker is function and not function.has_ranges:
-        _Optimiser(search).run()
-        return
-    if not function.has_ranges:
-        _allocate(search, function, lambda allocation: allocation)
-    elif search.allocation and can_settle(search.allocation):
-        _allocate(search, settle(function, search.allocation), partial(with_ranges, function))
-    if not search.finished:
-        bounds = Search(
-            Prices(weaker, objective), search.budget, lambda inner: search.raise_bound(inner.bound)
-        )
-        _Optimiser(bounds).run()
-
-
-def _allocate(search: Search, function: Function, restore: Callable[[Allocation], Allocation]) -> None:
-    """Spend most of the time on a `function` whose allocations hold for `search`, and whose bounds do not."""
-
-    def pass_on(inner: Search) -> None:
-        if inner.allocation:
-            search.offer(restore(inner.allocation))
-
-    budget = search.budget
-    share = replace(budget, seconds=budget.seconds - budget.remaining / 3)
-    with suppress(Infeasible):
-        _Optimiser(Search(Prices(function, search.prices.objective), share, pass_on)).run()
-    budget.work = share.work
-
-
-class _Optimiser:
+class Optimiser:
     def __init__(self, search: Search) -> None:
+        """This and `run` may raise `OutOfTime`."""
         self.search, self.budget = search, search.budget
         self.lessons, self.chance = Lessons(), random.Random(search.budget.seed)
         self.network = Network(search.prices)
@@ -87,9 +52,9 @@ class _Optimiser:
     def build(self) -> None:
         if self.lessons.pins != self.network.pins:
             self.network = Network(self.search.prices, self.lessons.pins)
-        self.model = self.lessons.relaxation(self.network)
+        self.model = self.lessons.relaxation(self.network, self.budget)
         self.matrix = Matrix.of(self.model.program)
-        self.budget.charge(BUILDING * self.matrix.size)
+        self.budget.charge(BUILDING * self.matrix.bulk)
 
     @property
     def ceiling(self) -> int | None:
@@ -106,8 +71,19 @@ class _Optimiser:
         """Whether the relaxation, as it stands, has no better solution."""
         return self.values is not None and self.ceiling == self.search.bound
 
-    def run(self) -> None:
-        rough = FirstOrder(self.matrix, self.search.prices) if self.matrix.size > SMALL else None
+    def run(self, for_bound: bool = False) -> None:
+        """With `for_bound`, solutions are sought only where they may help to raise the bound."""
+        with self.budget.holding_back(max(0, NAMING * self.matrix.bulk - LATENESS)):
+            if not self.search.finished:
+                self.alternate(for_bound)
+
+    def alternate(self, for_bound: bool) -> None:
+        rough = FirstOrder(self.matrix, self.search.prices) if self.matrix.bulk > SMALL else None
+        while rough and for_bound and lp_seconds(self.matrix.bulk) > self.budget.remaining / 2:
+            if self.search.finished:
+                return
+            rough.advance(self.budget, 300, self.budget.remaining)
+            self.search.raise_bound(math.ceil(rough.bound))
         if rough:
             self.solve_roughly(rough)
         window = WINDOW
@@ -115,7 +91,7 @@ class _Optimiser:
             if self.solved:
                 if not self.name_at_random():
                     return
-            elif rough is None or lp_seconds(self.matrix.size) < self.budget.remaining / 4:
+            elif rough is None or lp_seconds(self.matrix.bulk) < self.budget.remaining / 4:
                 if not self.solve_exactly():
                     return
             elif self.values is None:
@@ -131,7 +107,8 @@ class _Optimiser:
 
     def solve_roughly(self, rough: FirstOrder) -> None:
         self.raise_roughly(rough)
-        self.adopt(round_rough(rough, self.budget))
+        if not self.search.finished:
+            self.adopt(round_rough(rough, self.budget))
 
     def solve_exactly(self) -> bool:
         """Bring bound and solution together by the simplex method and CP-SAT. False if the time ran out."""
@@ -147,7 +124,7 @@ class _Optimiser:
                 window *= 1 if self.improve(matrix, vertex.duals, window) else 2
         if search.finished or self.solved or self.matrix is not matrix:
             return True
-        seconds = self.budget.remaining - 2 * BUILDING * matrix.size
+        seconds = self.budget.remaining - 2 * BUILDING * matrix.bulk
         if (ceiling := self.ceiling) is None:
             answer = matrix.solve(self.budget, seconds)
             if answer.infeasible:
@@ -192,7 +169,7 @@ class _Optimiser:
     def learn(self) -> None:
         """Build the relaxation anew, carry the solution over and name it, for as long as that teaches."""
         while self.values is not None and not self.search.proved:
-            if self.budget.remaining < 3 * BUILDING * self.matrix.size:
+            if self.budget.remaining < 3 * BUILDING * self.matrix.bulk:
                 return
             matrix = self.matrix
             self.build()
@@ -212,7 +189,7 @@ class _Optimiser:
         """Offer the allocation that the solution stands for. True if it cost more, with a lesson in that."""
         if self.values is None or self.network.function.has_ranges or self.search.proved:
             return False
-        self.budget.charge(5e-6 * self.matrix.size + 0.002)
+        self.budget.charge(NAMING * self.matrix.size + 0.002)
         plan = Threads(self.model, self.values.tolist(), self.chance if attempt else None)
         attach_operands(plan)
         route(plan)

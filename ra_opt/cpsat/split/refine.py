@@ -13,6 +13,7 @@ from ra_opt.cpsat.split.model import Relaxation
 from ra_opt.cpsat.split.naming import Naming
 from ra_opt.cpsat.split.network import Network, Pin
 from ra_opt.cpsat.split.threads import Joint, Piece, Thread, Threads
+from ra_opt.search import Budget
 
 
 @dataclass
@@ -25,9 +26,9 @@ class Lessons:
     def size(self) -> int:
         return len(self.pins) + len(self.traces) + len(self.deadlocks)
 
-    def relaxation(self, network: Network) -> Relaxation:
-        model = Relaxation(network, [trace.lanes for trace in self.traces])
-        for trace in self.traces:
+    def relaxation(self, network: Network, budget: Budget) -> Relaxation:
+        model = Relaxation(network, budget, [trace.lanes for trace in self.traces])
+        for trace in budget.during(self.traces):
             add_trace(model, trace)
         add_deadlocks(model, self.deadlocks)
         return model

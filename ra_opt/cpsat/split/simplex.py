@@ -54,7 +54,7 @@ class Simplex:
         self.solver = pywraplp.Solver.CreateSolver("CLP")
         self.solver.LoadModelFromProto(model_builder_helper.to_mpmodel_proto(model))
         self.parameters = pywraplp.MPSolverParameters()
-        self.work = lp_seconds(matrix.size)
+        self.work = lp_seconds(matrix.bulk)
         """What the next solve is charged to a deterministic budget."""
 
     def solve(self) -> Vertex | None:
@@ -70,7 +70,7 @@ class Simplex:
         # Without presolve, the dual simplex method goes on from the last basis.
         self.parameters.SetIntegerParam(self.parameters.PRESOLVE, self.parameters.PRESOLVE_OFF)
         self.parameters.SetIntegerParam(self.parameters.LP_ALGORITHM, self.parameters.DUAL)
-        self.work = 0.001 + 2e-6 * self.matrix.size
+        self.work = 0.001 + 2e-6 * self.matrix.bulk
         if status != pywraplp.Solver.OPTIMAL:
             return None
         response = linear_solver_pb2.MPSolutionResponse()
