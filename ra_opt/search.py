@@ -1,6 +1,7 @@
 """The state of one anytime search: the best checked allocation, the best bound, and the time that is left."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -55,14 +56,10 @@ class Budget:
             yield item
 
 
-@dataclass
-class Search:
-    """Solvers hand in what they find as they find it, so that stopping one at any moment loses nothing."""
+class Bracket(ABC):
+    """The best cost and the best bound so far. The optimum lies between them."""
 
-    prices: Prices
     budget: Budget
-    on_progress: Callable[["Search"], None] = lambda _: None
-    allocation: Allocation | None = None
     cost: int | None = None
     bound: int = 0
 
@@ -74,6 +71,25 @@ class Search:
     def finished(self) -> bool:
         return self.proved or self.budget.remaining <= 0
 
+    def raise_bound(self, bound: int) -> None:
+        if bound > self.bound:
+            self.bound = bound
+            self._report()
+
+    @abstractmethod
+    def _report(self) -> None:
+        """Tell of a new cost or bound, unless they contradict each other."""
+
+
+@dataclass
+class Search(Bracket):
+    """Solvers hand in what they find as they find it, so that stopping one at any moment loses nothing."""
+
+    prices: Prices
+    budget: Budget
+    on_progress: Callable[["Search"], None] = lambda _: None
+    allocation: Allocation | None = None
+
     def offer(self, allocation: Allocation) -> int:
         """Keep `allocation`, once checked, if it is the cheapest so far. Return its cost."""
         amount = cost(self.prices, allocation)
@@ -82,11 +98,6 @@ class Search:
             self.allocation, self.cost = allocation, amount
             self._report()
         return amount
-
-    def raise_bound(self, bound: int) -> None:
-        if bound > self.bound:
-            self.bound = bound
-            self._report()
 
     def for_allocations(
         self, prices: Prices, restore: Callable[[Allocation], Allocation] = lambda allocation: allocation

@@ -8,10 +8,10 @@ squeeze can be coloured whatever its neighbours do; any other is *significant*.
 from collections.abc import Collection
 from functools import lru_cache
 
-from ra_heuristic.masks import Mask
 from ra_heuristic.problem import Problem
 from ra_heuristic.webs import Webs
 from ra_ir.graph import OVERLAP
+from ra_ir.masks import Mask
 
 Differences = frozenset[int]
 

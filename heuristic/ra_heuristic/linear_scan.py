@@ -12,7 +12,6 @@ in a lifetime need no rules of their own here.
 
 import heapq
 
-from ra_heuristic.masks import Mask, mask_of
 from ra_heuristic.placement import UNPLACED, Placement
 from ra_heuristic.problem import Problem
 from ra_heuristic.repair import break_up, fold_operands
@@ -21,6 +20,7 @@ from ra_heuristic.values import Values
 from ra_heuristic.webs import Web
 from ra_ir.graph import NOWHERE, Graph
 from ra_ir.machine import Bank, Unit
+from ra_ir.masks import Mask, mask_of
 from ra_ir.pressure import Lifetime, Pressure
 
 

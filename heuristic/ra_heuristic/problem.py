@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from ra_heuristic.masks import Mask, Ruler, mask_of
+from ra_heuristic.ruler import Ruler
 from ra_heuristic.webs import Web, Webs
 from ra_ir.errors import GaveUp
 from ra_ir.graph import NOWHERE, OVERLAP, Affinity, Graph, Role, StackForms
 from ra_ir.machine import STACK, Unit
+from ra_ir.masks import Mask, mask_of
 
 
 class Problem:

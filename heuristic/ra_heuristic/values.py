@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from ra_heuristic.masks import Mask
 from ra_heuristic.problem import Problem
 from ra_heuristic.webs import Web, Webs
 from ra_ir.graph import Role
+from ra_ir.masks import Mask
 
 _FEW_STARTS = 4
 

@@ -13,8 +13,9 @@ from ra_ir.errors import GaveUp, IllegalAllocation, Infeasible
 from ra_ir.formats.graphs import GraphFile
 from ra_ir.graph_builder import build_graph
 from ra_ir.machine import STACK
+from ra_ir.masks import units_of
 from ra_opt.cpsat.graph import ColouringSearch, optimise_colouring, optimise_graph
-from ra_opt.cpsat.graph.facts import Facts, bits
+from ra_opt.cpsat.graph.facts import Facts
 from ra_opt.cpsat.graph.jostling import Jostling
 from ra_opt.search import Budget, Search
 from support.brute_force import TooLarge, graph_optimum
@@ -100,7 +101,7 @@ def test_the_local_search_settles_only_in_proper_colourings():
         facts, problem = Facts(graph), Problem(graph)
         for number, node in enumerate(graph.nodes):
             if 0 <= start[number] < STACK and len(problem.atom(number)) == 1:
-                start[number] = node.bank.units.start + next(bits(facts.starts[number]))
+                start[number] = node.bank.units.start + next(units_of(facts.starts[number]))
         jostling = Jostling(facts, problem, Budget(1, deterministic=True))
         jostling.begin(start)
         overlapped = any(graph.faults(start))

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from ra_ir.graph import Graph, Role, Tie
 from ra_ir.machine import Bank
+from ra_ir.masks import units_of
 from ra_opt.cpsat.graph.decisions import Decisions
-from ra_opt.cpsat.graph.facts import bits, modulus, shift
+from ra_opt.cpsat.graph.facts import modulus, shift
 from ra_opt.cpsat.graph.model import FALSE, HUGE, TRUE, Literal
 from ra_opt.search import Budget
 
@@ -34,7 +35,7 @@ class Capacities:
         """The seconds that are kept back for solving."""
         self.points = list(dict.fromkeys([*points, *_early_points(graph)]))
         self.lanes = [
-            [node.lanes[offset] for offset in bits(written)]
+            [node.lanes[offset] for offset in units_of(written)]
             for node, written in zip(graph.nodes, self.facts.written)
         ]
         self.reach = [0] * len(graph.nodes)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ra_ir.graph import Tie
+from ra_ir.masks import units_of
 from ra_opt.cpsat.graph.capacity import Region
 from ra_opt.cpsat.graph.cycles import Cycle
-from ra_opt.cpsat.graph.facts import bits
 from ra_opt.cpsat.graph.groups import Conflict, Groups
 from ra_opt.cpsat.graph.master import Clique, Core, Master, Plan
 from ra_opt.cpsat.graph.model import TRUE, Literal, Model, all_but, spans
@@ -29,7 +29,7 @@ class ExactPacking:
         self.present = {group: self.part("group", group) for group in packing.leaders}
         self.start = {}
         for group, mask in packing.starts.items():
-            self.start[group] = self.model.integer(spans(bits(mask)) or (0, 0))
+            self.start[group] = self.model.integer(spans(units_of(mask)) or (0, 0))
             if not mask:
                 self.model.clause(~self.present[group])
         self.add_interference()
@@ -61,7 +61,7 @@ class ExactPacking:
             for other, mask in neighbours.items():
                 if other < group:
                     self.add_difference(
-                        group, other, [at - self.packing.bias for at in bits(mask)], False, TRUE
+                        group, other, [at - self.packing.bias for at in units_of(mask)], False, TRUE
                     )
 
     def add_tie(self, tie: Tie, wanted: bool, when: Literal) -> None:
@@ -75,13 +75,13 @@ class ExactPacking:
             users = [group for group in packing.leaders if packing.side[group] == pool.bank.name]
             if count == pool.units.bit_count() or not users:
                 continue
-            used = {unit: self.model.boolean() for unit in bits(pool.units)}
+            used = {unit: self.model.boolean() for unit in units_of(pool.units)}
             self.model.linear([(each, 1) for each in used.values()], (0, count), [self.part("pool", number)])
             for group in users:
                 for unit, literal in used.items():
                     if starts := packing.covering(group, 1 << unit) & packing.starts[group]:
                         when = [~literal, self.present[group]]
-                        self.model.linear([(self.start[group], 1)], all_but(spans(bits(starts))), when)
+                        self.model.linear([(self.start[group], 1)], all_but(spans(units_of(starts))), when)
             if pool.bank.name not in packing.facts.ranged:
                 # Of units that no class tells apart, the first are used first.
                 masks, last = sorted({packing.starts[group] for group in users}), dict[tuple[int, ...], int]()

@@ -1,7 +1,6 @@
 """What every colouring of a graph has in common, worked out once. Sets of registers are bit masks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from functools import cached_property
 from statistics import median_low
 from typing import NamedTuple
@@ -9,17 +8,7 @@ from typing import NamedTuple
 from ra_ir.function import ONCE, UNDEFINED
 from ra_ir.graph import Graph, Role, Tie
 from ra_ir.machine import Bank, Unit
-
-
-def bits(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
-def mask_of(numbers: Iterable[int]) -> int:
-    return sum(1 << number for number in set(numbers))
+from ra_ir.masks import mask_of
 
 
 def modulus(bank: Bank) -> int:

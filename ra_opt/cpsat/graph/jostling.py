@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from ra_heuristic.problem import Problem
 from ra_ir.graph import NOWHERE, Colouring
 from ra_ir.machine import STACK, Unit
+from ra_ir.masks import mask_of, units_of
 from ra_opt.cpsat.graph.clusters import Clusters
-from ra_opt.cpsat.graph.facts import Facts, bits, mask_of, modulus, shift
+from ra_opt.cpsat.graph.facts import Facts, modulus, shift
 from ra_opt.cpsat.graph.overlaps import AWAY, Overlaps
 from ra_opt.search import Budget
 
@@ -72,7 +73,7 @@ class Jostling:
             }
             unpaid = units & ~mask_of(unit - bank.units.start for unit in used)
             for node in users:
-                for offset in bits(self.facts.written[node]):
+                for offset in units_of(self.facts.written[node]):
                     starts[node] &= ~shift(unpaid, -offset, modulus(bank))
 
     def colouring(self) -> list[Unit]:

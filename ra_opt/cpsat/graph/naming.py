@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from itertools import chain, combinations
 
 from ra_ir.graph import Tie
+from ra_ir.masks import units_of
 from ra_opt.cpsat.graph.capacity import Capacities
-from ra_opt.cpsat.graph.facts import bits
 from ra_opt.cpsat.graph.groups import Groups
 from ra_opt.cpsat.graph.model import Spans, all_but, spans
 
@@ -31,7 +31,7 @@ class Names:
         leaders = [each for each in leaders if each not in groups.stacked and not nodes[each].bank.wraps]
         fresh = [node for leader in leaders for node in groups.members[leader] if node not in self.start]
         for node in fresh:
-            self.start[node] = self.model.integer(spans(bits(capacities.facts.starts[node])))
+            self.start[node] = self.model.integer(spans(units_of(capacities.facts.starts[node])))
         for node in fresh:
             for link, kept in capacities.decisions.links_at[node]:
                 if link not in self.links and link.first in self.start and link.second in self.start:

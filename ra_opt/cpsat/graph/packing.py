@@ -8,7 +8,8 @@ from functools import lru_cache
 
 from ra_ir.graph import NOWHERE
 from ra_ir.machine import STACK, Unit
-from ra_opt.cpsat.graph.facts import bits, mask_of, shift
+from ra_ir.masks import mask_of, units_of
+from ra_opt.cpsat.graph.facts import shift
 from ra_opt.cpsat.graph.groups import Groups
 
 Positions = dict[int, int]
@@ -84,7 +85,7 @@ class Packing:
     def covering(self, group: int, units: int) -> int:
         """The starts at which a group makes one of `units` be paid for."""
         found = 0
-        for at in bits(self.written(group)):
+        for at in units_of(self.written(group)):
             found |= shift(units, -at - self.extent[group].start, self.around[group])
         return found
 
@@ -93,9 +94,9 @@ class Packing:
         starts = dict(self.starts)
         for pool, count in zip(self.facts.pools, paid):
             users = [group for group in self.leaders if self.side[group] == pool.bank.name]
-            demand = dict.fromkeys(bits(pool.units), 0.0)
+            demand = dict.fromkeys(units_of(pool.units), 0.0)
             for mask in {starts[group] for group in users}:
-                for unit in bits(mask & pool.units):
+                for unit in units_of(mask & pool.units):
                     demand[unit] += mask.bit_count() ** -2
             banned = mask_of(sorted(demand, key=lambda unit: -demand[unit])[count:])
             for group in users if banned else ():
@@ -129,7 +130,7 @@ class Packing:
     def _choose(self, group: int, mask: int) -> int:
         """Ranges and slots are packed from the bottom. Otherwise the class has its say."""
         if self.side[group] is None or self.side[group] in self.facts.ranged:
-            return next(bits(mask))
+            return next(units_of(mask))
         node = self.graph.nodes[group]
         first = node.bank.units.start
         return next(start - first for start in node.starts if mask >> start - first & 1)

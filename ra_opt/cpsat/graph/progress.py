@@ -6,27 +6,17 @@ from dataclasses import dataclass
 from ra_ir.errors import Disagreement, GaveUp
 from ra_ir.graph import Colouring, Graph
 from ra_ir.realise import realise
-from ra_opt.search import Budget, Search
+from ra_opt.search import Bracket, Budget, Search
 
 
 @dataclass
-class ColouringSearch:
+class ColouringSearch(Bracket):
     """An anytime search on a graph without a function, whose cost is `Graph.plain_cost`."""
 
     graph: Graph
     budget: Budget
     on_progress: Callable[["ColouringSearch"], None] = lambda _: None
     colouring: Colouring | None = None
-    cost: int | None = None
-    bound: int = 0
-
-    @property
-    def proved(self) -> bool:
-        return self.cost == self.bound
-
-    @property
-    def finished(self) -> bool:
-        return self.proved or self.budget.remaining <= 0
 
     def offer(self, colouring: Colouring) -> int | None:
         """Keep `colouring` unless a cheaper one is known. Return its cost, or None if it has none."""
@@ -44,11 +34,6 @@ class ColouringSearch:
             raise Disagreement(f"the optimiser made a colouring in which {fault}")
         return self.graph.plain_cost(colouring)
 
-    def raise_bound(self, bound: int) -> None:
-        if bound > self.bound:
-            self.bound = bound
-            self._report()
-
     def _report(self) -> None:
         if self.cost is not None and self.cost < self.bound:
             raise Disagreement(f"a colouring costs {self.cost}, below the bound {self.bound}")
@@ -59,8 +44,8 @@ class FunctionSearch(ColouringSearch):
     """The cost of a colouring is that of its allocation, which goes to `search`, as each bound does."""
 
     def __init__(self, graph: Graph, search: Search) -> None:
-        super().__init__(graph, search.budget, lambda _: search.raise_bound(self.bound), bound=search.bound)
-        self.search = search
+        super().__init__(graph, search.budget, lambda _: search.raise_bound(self.bound))
+        self.search, self.bound = search, search.bound
 
     @property
     def finished(self) -> bool:

@@ -12,9 +12,10 @@ from ra_heuristic.slots import assign_slots
 from ra_ir.errors import GaveUp, Infeasible
 from ra_ir.graph import Colouring, Tie
 from ra_ir.machine import STACK
+from ra_ir.masks import units_of
 from ra_opt.cpsat.graph.cores import ExactPacking, find_clique, find_core
 from ra_opt.cpsat.graph.cycles import find_cycles
-from ra_opt.cpsat.graph.facts import Facts, bits
+from ra_opt.cpsat.graph.facts import Facts
 from ra_opt.cpsat.graph.groups import Groups
 from ra_opt.cpsat.graph.master import Master, Plan
 from ra_opt.cpsat.graph.packing import Packing, Positions
@@ -77,7 +78,7 @@ class Rounds:
         for group in failed:
             if not (starts := paid[group] or packing.starts[group]):
                 return None
-            placed[group] = self.random.choice(list(bits(starts)))
+            placed[group] = self.random.choice(list(units_of(starts)))
         return packing.colouring(placed)
 
     def merge(self, plan: Plan, links: Sequence[Tie]) -> tuple[Groups, list[Tie]]:

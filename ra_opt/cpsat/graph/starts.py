@@ -11,11 +11,12 @@ from collections.abc import Collection, Iterable, Sequence
 from ra_ir.errors import GaveUp, Infeasible
 from ra_ir.graph import NOWHERE, Colouring, Tie
 from ra_ir.machine import STACK, Unit
+from ra_ir.masks import units_of
 from ra_ir.realise import gap_transfers
 from ra_ir.sequencer import Sequencer
 from ra_opt.cpsat.graph.cycles import Cycle, find_cycles
 from ra_opt.cpsat.graph.decisions import Decisions
-from ra_opt.cpsat.graph.facts import Facts, bits, modulus
+from ra_opt.cpsat.graph.facts import Facts, modulus
 from ra_opt.cpsat.graph.model import FALSE, HUGE, TRUE, Literal, all_but, spans, total
 from ra_opt.cpsat.graph.progress import ColouringSearch
 from ra_opt.cpsat.solver import solve
@@ -64,7 +65,7 @@ class Starts:
 
     def add_start(self, number: int, slots: int) -> None:
         graph, node = self.graph, self.graph.nodes[number]
-        starts = {node.bank.units.start + bit for bit in bits(self.facts.starts[number])}
+        starts = {node.bank.units.start + bit for bit in units_of(self.facts.starts[number])}
         if node.stack_cost is not None:
             starts.update(range(STACK, STACK + slots - node.width + 1))
         for other, forbidden in graph.interference[number].items():
@@ -113,14 +114,14 @@ class Starts:
             graph.shifted(node, start, offset)
             for node, start in enumerate(self.around)
             if 0 <= start < STACK and node not in self.free
-            for offset in bits(written[node])
+            for offset in units_of(written[node])
         }
         used = {unit: self.model.boolean() for unit in sorted(graph.unit_costs.keys() - paid)}
         self.decisions.costs[None] += [(literal, graph.unit_costs[unit]) for unit, literal in used.items()]
         for node in sorted(self.free) if used else ():
             covering = defaultdict(list)
             for start in graph.nodes[node].starts:
-                for offset in bits(written[node]):
+                for offset in units_of(written[node]):
                     covering[graph.shifted(node, start, offset)].append(start)
             for unit in sorted(covering.keys() & used.keys()):
                 self.model.linear([(self.start[node], 1)], all_but(spans(covering[unit])), [~used[unit]])
@@ -195,7 +196,9 @@ def _gap_cost(facts: Facts, colouring: Colouring, number: int, nodes: set[int]) 
     # The choice of a scratch register depends on which are paid for, so take the least over all cases.
     least = HUGE
     for unpaid in range(1 << len(spare)):
-        sequencer = Sequencer(graph.prices, graph.unit_costs.keys() - {spare[bit] for bit in bits(unpaid)})
+        sequencer = Sequencer(
+            graph.prices, graph.unit_costs.keys() - {spare[bit] for bit in units_of(unpaid)}
+        )
         try:
             edits = sequencer.sequence(transfers, held(gap.live), gap.weight)
         except GaveUp:

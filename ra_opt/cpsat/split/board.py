@@ -4,8 +4,8 @@ import random
 from collections import defaultdict, deque
 from collections.abc import Callable
 
+from ra_ir.masks import Mask, units_of
 from ra_opt.cpsat.split.groups import Group
-from ra_opt.cpsat.split.network import Mask, units_of
 
 
 class Board:

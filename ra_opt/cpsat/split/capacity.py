@@ -6,7 +6,8 @@ from functools import cache
 from itertools import accumulate
 
 from ra_ir.machine import Bank
-from ra_opt.cpsat.split.network import Mask, Network, Point
+from ra_ir.masks import Mask
+from ra_opt.cpsat.split.network import Network, Point
 from ra_opt.cpsat.split.program import ONE, ZERO, Program, Variable
 from ra_opt.search import Budget
 

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ra_ir.function import Lane
+from ra_ir.masks import Mask
 from ra_opt.cpsat.split.capacity import Occupant, crowds
 from ra_opt.cpsat.split.model import Relaxation
-from ra_opt.cpsat.split.network import Link, Mask, Station
+from ra_opt.cpsat.split.network import Link, Station
 from ra_opt.cpsat.split.program import ONE, ZERO, Variable
 
 

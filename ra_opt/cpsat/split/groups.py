@@ -4,7 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from ra_opt.cpsat.split.network import Mask, Point
+from ra_ir.masks import Mask
+from ra_opt.cpsat.split.network import Point
 from ra_opt.cpsat.split.threads import Joint, Thread
 
 

@@ -20,7 +20,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ra_ir.function import Lane
-from ra_opt.cpsat.split.network import Link, Mask, Network, Station
+from ra_ir.masks import Mask
+from ra_opt.cpsat.split.network import Link, Network, Station
 from ra_opt.cpsat.split.program import ONE, ZERO, Owner, Variable
 from ra_opt.cpsat.split.stations import State, Stations
 from ra_opt.search import Budget

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from ra_ir.errors import GaveUp
 from ra_ir.function import UNDEFINED
+from ra_ir.masks import Mask, units_of
 from ra_opt.cpsat.split.board import Board
 from ra_opt.cpsat.split.groups import Group, Merger, span_of
-from ra_opt.cpsat.split.network import Mask, units_of
 from ra_opt.cpsat.split.slots import name_slots
 from ra_opt.cpsat.split.threads import Joint, Piece, Thread, Threads
 
@@ -119,7 +119,7 @@ class Naming(Board):
             ]
             if not any(each in self.forced for each in blocking):
                 options.append((sum(1 + len(each.operands) for each in blocking), unit))
-        unpaid = units_of(thread.allowed & ~self.available)
+        unpaid = list(units_of(thread.allowed & ~self.available))
         if not options and not unpaid:
             raise GaveUp("an instruction's operands found no registers")
         unit = min(options)[1] if options else unpaid[0]

@@ -18,23 +18,11 @@ from ra_ir.flow import Flow
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane, Operand
 from ra_ir.liveness import Liveness, used_lanes
 from ra_ir.machine import Bank, RegisterClass, Unit
+from ra_ir.masks import Mask, mask_of
 from ra_opt.cpsat.split.components import components
 from ra_opt.cpsat.split.constants import constant_ranges
 
 Point = int
-Mask = int
-
-
-def mask_of(units: Iterable[Unit]) -> Mask:
-    return sum(1 << unit for unit in set(units))
-
-
-def units_of(mask: Mask) -> list[Unit]:
-    found = []
-    while mask:
-        found.append((mask & -mask).bit_length() - 1)
-        mask &= mask - 1
-    return found
 
 
 @dataclass(eq=False, slots=True)

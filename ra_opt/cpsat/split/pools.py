@@ -8,7 +8,8 @@ gives a valid bound; this one makes it tight for most functions.
 from collections import defaultdict
 from functools import cache
 
-from ra_opt.cpsat.split.network import Link, Mask, Network, Station
+from ra_ir.masks import Mask
+from ra_opt.cpsat.split.network import Link, Network, Station
 
 NARROW = 8
 """A class of more registers is left to the naming, which seldom has trouble with one."""

@@ -40,9 +40,8 @@ def optimise_split(search: Search) -> None:
 def _bound(search: Search, function: Function) -> None:
     """Search a `function` whose bounds hold for `search`, and whose allocations do not."""
     prices = Prices(function, search.prices.objective)
-    inner = Search(
-        prices, search.budget, lambda it: search.raise_bound(it.bound), None, search.cost, search.bound
-    )
+    inner = Search(prices, search.budget, lambda inner: search.raise_bound(inner.bound))
+    inner.cost, inner.bound = search.cost, search.bound
     if not inner.finished:
         with suppress(OutOfTime):
             Optimiser(inner).run(for_bound=True)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ra_ir.function import UNDEFINED, Lane
 from ra_ir.machine import EditKind
+from ra_ir.masks import Mask
 from ra_opt.cpsat.split.capacity import Capacities
 from ra_opt.cpsat.split.duplicates import useful_copies
-from ra_opt.cpsat.split.network import Demand, Link, Mask, Network, Station
+from ra_opt.cpsat.split.network import Demand, Link, Network, Station
 from ra_opt.cpsat.split.pools import Pools
 from ra_opt.cpsat.split.program import ONE, ZERO, Owner, Program, Variable
 from ra_opt.search import Budget

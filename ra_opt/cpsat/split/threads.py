@@ -12,8 +12,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ra_ir.function import Lane
+from ra_ir.masks import Mask, units_of
 from ra_opt.cpsat.split.model import Relaxation
-from ra_opt.cpsat.split.network import Link, Mask, Pin, Point, Station, units_of
+from ra_opt.cpsat.split.network import Link, Pin, Point, Station
 from ra_opt.cpsat.split.timing import Timetable
 
 SLOTS: Mask = 0
@@ -70,7 +71,7 @@ class Threads:
         self.pins: set[Pin] = set()
         self.paid: Mask = 0
         for kind, variable in model.capacities.paid.items():
-            self.paid |= sum(1 << unit for unit in units_of(kind)[: values[variable]])
+            self.paid |= sum(1 << unit for unit in list(units_of(kind))[: values[variable]])
         self._at: dict[Station, dict[tuple[Mask, int], Thread]] = defaultdict(dict)
         self._unfed: list[tuple[Station, Mask, Thread]] = []
         self._taken: dict[Link, set[tuple[Mask, int]]] = defaultdict(set)

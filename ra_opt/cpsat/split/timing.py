@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from ra_ir.masks import Mask
 from ra_opt.cpsat.split.capacity import Capacities
-from ra_opt.cpsat.split.network import Link, Mask, Pin, Point
+from ra_opt.cpsat.split.network import Link, Pin, Point
 
 
 class Timetable:

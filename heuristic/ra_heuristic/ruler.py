@@ -1,25 +1,11 @@
-"""Sets of starts in a register bank, as integers with one bit for each unit."""
-
-from collections.abc import Iterable, Iterator
+"""Arithmetic on sets of starts in a register bank."""
 
 from ra_ir.machine import Bank, Unit
-
-Mask = int
-
-
-def mask_of(units: Iterable[Unit]) -> Mask:
-    return sum(1 << unit for unit in set(units))
-
-
-def units_of(mask: Mask) -> Iterator[Unit]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
+from ra_ir.masks import Mask, mask_of, units_of
 
 
 class Ruler:
-    """Arithmetic on the starts of one bank, which goes round if the bank wraps."""
+    """It goes round if the bank wraps."""
 
     def __init__(self, bank: Bank) -> None:
         self.first, self.size, self.wraps = bank.units.start, len(bank.units), bank.wraps
