@@ -61,7 +61,8 @@ class GraphProblem:
         def report(search: ColouringSearch) -> None:
             parent.report(Progress(search.colouring, search.bound))
 
-        search = ColouringSearch(self.file.graph, start_budget(parent, options), report, bound=start.bound)
+        search = ColouringSearch(self.file.graph, start_budget(parent, options), report)
+        search.bound = start.bound
         optimise_colouring(search, colouring, model=options.model.value)
 
     def prove_same(self, parent: Parent, solution: Colouring, seconds: float) -> str:
