@@ -125,9 +125,10 @@ class FunctionBuilder:
         cls: str | None = None,
         price: int | None = None,
         clobbers: str = "",
+        length: int = 1,
     ) -> Self:
         """Declare a value that the allocator may materialise wherever it likes."""
-        remat = draft.Remat(opcode, [str(each) for each in attributes], price, _items(clobbers))
+        remat = draft.Remat(opcode, [str(each) for each in attributes], price, _items(clobbers), length)
         self._draft.values.append(draft.Value(name, cls, remat=remat))
         return self
 

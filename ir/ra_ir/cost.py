@@ -73,7 +73,8 @@ class Prices:
     def remat(self, constant: Lane) -> int:
         remat = self.function.value_of[constant].remat
         assert remat is not None
-        return self._price(self.function.machine.remat_price if remat.price is None else remat.price)
+        price = self.function.machine.remat_price if remat.price is None else remat.price
+        return self._price(price, remat.length)
 
     def stack_operand(self, operand: Operand) -> int:
         """The price of an operand on the stack. It adds no instruction, so only `speed` counts it."""
@@ -112,10 +113,10 @@ class Prices:
     def _weight(self, frequency: int) -> int:
         return ONCE if self.objective is Objective.SIZE else frequency
 
-    def _price(self, price: int) -> int:
+    def _price(self, price: int, instructions: int = 1) -> int:
         if self.objective is Objective.SPEED:
             return price
-        return 0 if self.objective is Objective.REGISTERS else 1
+        return 0 if self.objective is Objective.REGISTERS else instructions
 
 
 @dataclass(frozen=True)

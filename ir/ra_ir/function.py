@@ -35,6 +35,8 @@ class Remat:
     """None stands for the machine's price."""
     clobbers: frozenset[Unit] = frozenset()
     """Flags that it destroys: each is the only unit of a bank without moves."""
+    length: int = 1
+    """How many machine instructions it takes."""
 
 
 @dataclass(frozen=True)

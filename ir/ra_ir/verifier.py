@@ -122,6 +122,8 @@ class _Verifier:
             self.fail(f"the constant %{value.name} must fill one unit of its own bank")
         if not 0 <= (value.remat.price or 0) <= limits.PRICE:
             self.fail(f"a price must be from 0 to {limits.PRICE}")
+        if not 1 <= value.remat.length <= limits.PRICE:
+            self.fail(f"a constant's length must be from 1 to {limits.PRICE}")
         if not value.bank.copyable:
             self.fail(f"%{value.name} cannot be a constant, as bank {value.bank.name} has no moves")
         for unit in value.remat.clobbers:

@@ -26,6 +26,7 @@ def read(body):
         (f"spill slot0 <- r0; {HOT}; reload r0 <- slot0; ret", 205, 11, 2),
         (f"const %k = li 1; {HOT}; remat r2 <- %k; ret", 10, 10, 1),
         (f"const %k = li 1 price(3); {HOT}; remat r2 <- %k; ret", 30, 10, 1),
+        (f"const %k = li 1 price(3) length(4); {HOT}; remat r2 <- %k; ret", 30, 40, 4),
         (f"spill slot0 <- r0; {HOT}; ret %a@slot0(stack 4)", 45, 1, 1),
         # A callee-saved register is saved once, however often it is written, unless the input writes it.
         (f"{HOT}; _@r3 = op; _@r3 = op; ret", 25, 2, 2),

@@ -49,7 +49,7 @@ def test_copies_vanish_and_constants_float(mir):
 def test_a_constant_is_priced_by_the_instructions_that_it_becomes(mir, instruction, price):
     body = f"bb.0:\n %0:gpr64 = {instruction}\n $x0 = COPY %0\n RET_ReallyLR implicit $x0"
     [function] = open_module(mir(body), "aarch64").functions
-    assert [each.remat.price for each in function.values] == [price]
+    assert [(each.remat.price, each.remat.length) for each in function.values] == [(price, price or 1)]
 
 
 @pytest.mark.parametrize(

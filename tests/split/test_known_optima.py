@@ -65,6 +65,11 @@ CASES = {
         TWO,
         2,
     ),
+    "a dear constant is made once, and then reloaded": (
+        "(); const %k = mov 1 price(40); use %k; call clobbers(all); use %k; call clobbers(all); ret %k",
+        TWO,
+        85,
+    ),
     "an operand stays on the stack": ("(%a:r0); call clobbers(all); use %a(stack 4); ret", TWO, 9),
     "a def that is tied on the stack leaves its input a slot of its own": (
         """(%a:r0)

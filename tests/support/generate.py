@@ -139,7 +139,8 @@ class _Generator:
         cls = self.rng.choice([cls for cls in self.classes if cls.width == 1])
         price = self.rng.randint(0, 30) if self.maybe("prices", 25) else None
         clobbers = frozenset(self.flag_class.starts if self.flag_class and chance(self.rng, 50) else ())
-        return self.value(cls.bank, 1, cls.bits, Remat("li", cls, (str(len(self.values)),), price, clobbers))
+        remat = Remat("li", cls, (str(len(self.values)),), price, clobbers, 1 + (price or 0) % 4)
+        return self.value(cls.bank, 1, cls.bits, remat)
 
     def define(self, bank, width, bits):
         self.visible.append(self.value(bank, width, bits))

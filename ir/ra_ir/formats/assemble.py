@@ -90,7 +90,7 @@ class _Assembler:
                 with located(line=value.line):
                     cls = self.classes[value.name] if value.cls is None else self.names.cls(value.cls)
                     clobbers = self.names.units(made.clobbers)
-                remat = Remat(made.opcode, cls, tuple(made.attributes), made.price, clobbers)
+                remat = Remat(made.opcode, cls, tuple(made.attributes), made.price, clobbers, made.length)
                 self.values[value.name] = replace(self.values[value.name], remat=remat)
 
     def block(self, number: int, stated: draft.Block) -> Block:

@@ -110,7 +110,7 @@ class _Describer:
         stated = draft.Value(name, label, bits if cls.bits == value.bits else value.bits)
         if remat := value.remat:
             stated.remat = draft.Remat(
-                remat.opcode, list(remat.attributes), remat.price, self.units(remat.clobbers)
+                remat.opcode, list(remat.attributes), remat.price, self.units(remat.clobbers), remat.length
             )
         return stated
 

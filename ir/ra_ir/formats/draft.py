@@ -165,6 +165,7 @@ class Remat(Node):
     attributes: list[str] = []
     price: int | None = None
     clobbers: list[str] = []
+    length: int = 1
 
 
 class Value(Statement):

@@ -207,8 +207,11 @@ def _constant(line: Line) -> draft.Value:
         elif line.take("price") and line.take("("):
             value.remat.price = line.integer("a price")
             line.expect(")")
+        elif line.take("length") and line.take("("):
+            value.remat.length = line.integer("a number of instructions")
+            line.expect(")")
         else:
-            line.unexpected("clobbers or price before `(`")
+            line.unexpected("clobbers, price or length before `(`")
         line.take(",")
     return value
 

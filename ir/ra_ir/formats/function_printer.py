@@ -43,7 +43,8 @@ def _declarations(function: draft.Function) -> Iterator[str]:
         else:
             made = draft.Instruction(remat.opcode, attributes=remat.attributes, clobbers=remat.clobbers)
             price = "" if remat.price is None else f" price({remat.price})"
-            yield from (f"  const {value} = {_instruction(made)}{price}" for value in values)
+            length = "" if remat.length == 1 else f" length({remat.length})"
+            yield from (f"  const {value} = {_instruction(made)}{price}{length}" for value in values)
 
 
 def _code(instructions: list[draft.Instruction], edges: list[draft.Edge]) -> list[str]:

@@ -177,8 +177,9 @@ class Effects:
             if " ".join(words) in (destroying, sparing):
                 made, words, clobbers = MirInstruction(destroying, (written,)), [destroying], frozenset()
         reload = cls.bank.move(EditKind.RELOAD)
-        price = reload.price if reload and made.memory else self.target.expansion(made)
-        remat = Remat(words[0], cls, tuple(words[1:]), None if price == 1 else price, clobbers)
+        length = self.target.expansion(made)
+        price = reload.price if reload and made.memory else length
+        remat = Remat(words[0], cls, tuple(words[1:]), None if price == 1 else price, clobbers, length)
         return Constant(targets, remat, made, view)
 
     def _copies_zero(self, copy: MirInstruction) -> bool:

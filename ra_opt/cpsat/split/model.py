@@ -46,6 +46,7 @@ class Relaxation(Stations):
         """`traces` are the lanes of each trace that will be added."""
         super().__init__(network, budget, traces)
         self.passage: dict[Link, Passage] = {}
+        self._remade: dict[Link, Variable] = {}
         self._jumps: dict[tuple[int, int], Variable] = {}
         for link in budget.during(network.links):
             self.focus(link)
@@ -154,8 +155,17 @@ class Relaxation(Stations):
             for each in resident:
                 program.at_most([each], [*plus, passage.stays])
         program.charge(surcharge, plus, minus)
+        self.add_remake(link, plus, minus)
         program.at_most(plus + held, minus + counts)
         return resident
+
+    def add_remake(self, link: Link, plus: list[Variable], minus: list[Variable]) -> None:
+        """Where `plus - minus` fetches a dear constant that no slot holds, it pays the rest of its price."""
+        if price := int((link.weight or 0) * self.rates(link.lane).remake):
+            if link not in self._remade:
+                self._remade[link] = self.program.variable(1, price)
+            stacked = self.state[link.start].stacked if link.start else ZERO
+            self.program.at_most(plus, [*minus, stacked, self._remade[link]])
 
     def add_spills(self, link: Link, passage: Passage, resident: list[Variable]) -> None:
         assert link.weight is not None
@@ -177,6 +187,7 @@ class Relaxation(Stations):
         if passage.spills != ZERO and (several or constant):
             # A spill needs the lane in a register, if only for a moment.
             borrowed = program.variable(1, int(link.weight * rates.fetch))
+            self.add_remake(link, [borrowed], [])
             sources = [before.resident, borrowed, *resident]
             program.only_if([passage.spills], [], sources)
             others = [

@@ -30,6 +30,8 @@ class Rates(NamedTuple):
     fetch: float
     """A write into a register when none holds the lane."""
     spill: float
+    remake: float
+    """What a constant costs beyond a fetch, where it is dearer than a reload and no slot holds it."""
 
 
 class Stations:
@@ -72,6 +74,7 @@ class Stations:
                     neighbours[link.lane].add(end.lane)
         constants = network.liveness.constants
         pending -= constants
+        pending |= {lane for lane in constants if self.rates(lane).remake}
         for station in network.stations:
             if not station.bank.spillable or station.lane in pending or station.lane == UNDEFINED:
                 continue
@@ -100,14 +103,16 @@ class Stations:
                 )
                 for kind in (EditKind.COPY, EditKind.SPILL, EditKind.RELOAD)
             )  # fmt: skip
-            fetch = min(reload, self.prices.remat(lane)) if value.remat else reload
-            self._rates[lane] = Rates(min(copy, fetch), fetch, spill)
+            made = self.prices.remat(lane) if value.remat else reload
+            fetch = min(reload, made)
+            self._rates[lane] = Rates(min(copy, fetch), fetch, spill, made - fetch if value.remat else 0)
         return self._rates[lane]
 
     def may_be_absent(self, lane: Lane) -> bool:
         """Whether the model follows the lane's being in no register."""
         if lane in self.network.liveness.constants:
-            return lane in self._leaving or self.rates(lane).fetch > self.rates(lane).write
+            rates = self.rates(lane)
+            return lane in self._leaving or rates.fetch + rates.remake > rates.write
         return lane in self._leaving
 
     def add_stack_operands(self) -> None:

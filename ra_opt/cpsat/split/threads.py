@@ -229,6 +229,8 @@ class Threads:
         slot = (SLOTS, 0) if self._count(start, SLOTS) else None
         if link.lane in self.network.liveness.constants:
             rates, remat = self.model.rates(link.lane), self.network.prices.remat(link.lane)
+            if register and not slot and self.values[self.model.passage[link].spills]:
+                return register
             if any(pool != SLOTS for pool, _ in self._written[link]):
                 if remat <= (rates.write if stays else rates.fetch):
                     return None
