@@ -39,7 +39,7 @@ def optimise_colouring(search: ColouringSearch, start: Colouring | None, model: 
     rounds.run(0.6 * budget.remaining, until_refuted=True)
     annealing, neighbourhoods = Annealing(search, facts, rounds.draft), Neighbourhoods(search, facts)
     small = len(graph.nodes) <= _SMALL
-    annealing.run(min(0.08 * budget.remaining, 2e-3 * len(graph.nodes)))
+    annealing.run(min(0.04 * budget.remaining, 2e-3 * len(graph.nodes)))
     if rounds.is_close:
         rounds.run((0.5 if small else 0.85) * budget.remaining)
     if search.colouring is None or small:

@@ -33,6 +33,8 @@ _BY_CORES = STRONG_LP | {
 }
 _HARDEST = 30
 """So many groups are tried on their own first, since a refutation among them is quick."""
+_WIDE = 4
+"""Once ranges have failed to fit, all groups this wide get starts in the master. That saves slow rounds."""
 
 
 class Rounds:
@@ -47,6 +49,8 @@ class Rounds:
         self.refuted = False
         """Whether a plan without conflicts has turned out to have no placement."""
         self.latest: tuple[Packing, Plan] | None = None
+        self.previous: dict[int, int] = {}
+        """The master's last solution."""
         self.problem: Problem | None = None
 
     def run(self, seconds: float, until_refuted: bool = False) -> None:
@@ -60,10 +64,13 @@ class Rounds:
         ):
             master.model.minimise(master.decisions.objective)
             settings = _BY_CORES if master.names.start else STRONG_LP
+            master.model.hint(self.previous if master.names.start else {})
             answer = solve(master.model.cp, budget, budget.remaining - stop, **settings)
             if answer.infeasible:
                 raise Infeasible("the registers and slots cannot hold what is live")
             search.raise_bound(answer.bound)
+            if answer.values is not None and self.facts.ranged:
+                self.previous = dict(enumerate(answer.values))
             if answer.values is not None and not search.finished and (answer.optimal or self.latest is None):
                 self.carry_out(master.plan(answer.values))
 
@@ -163,6 +170,9 @@ class Rounds:
     def refute(self, plan: Plan, packing: Packing) -> None:
         self.refuted = True
         self.master.add_core(find_core(self.master, plan, packing, self.budget, self.patience), plan)
+        if self.master.names.start and self.latest and self.is_close:
+            whole = self.latest[0]
+            self.master.names.add(whole.groups, [g for g in whole.leaders if len(whole.extent[g]) >= _WIDE])
 
     def try_colouring(self, colouring: Colouring, plan: Plan, exact: bool) -> bool:
         """Offer a placement of `plan`. True if it has a cycle that another placement might avoid."""
