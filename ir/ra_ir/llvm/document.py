@@ -15,7 +15,6 @@ from ra_ir.llvm.frame import Frame
 from ra_ir.llvm.syntax import MirBlock, parse_body
 
 LLVM_VERSION = 19
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NOT_COMPUTED = 0xFFFFFFFF
 
 
@@ -45,7 +44,7 @@ class MirFunction:
 
     def _load(self, key: str, kind: type) -> Any:
         try:
-            found = yaml.load(self.sections[key], _LOADER) if key in self.sections else {}
+            found = yaml.load(self.sections[key], yaml.CBaseLoader) if key in self.sections else {}
         except yaml.YAMLError as error:
             cause = getattr(error, "problem", None) or "it is no YAML"
             raise InputError(f"cannot read `{key}`: {cause}", line=self.lines[key]) from None
