@@ -24,6 +24,8 @@ from ra_opt.search import Budget, Search
 from ra_opt.tracing import Tracer
 from ra_opt.worker import Parent
 
+SCANNED = 1000
+"""Above so many instructions, linear scan takes seconds and hardly ever beats irc."""
 SPLIT_SHARE = 0.5
 """Of the time for a `split` search, how much is kept from the graph optimiser, where that is needed too."""
 
@@ -83,7 +85,7 @@ class FunctionProblem:
             search.offer(realise(graph, colouring))
         except GaveUp as reason:
             parent.report(Progress(obstacle=str(reason)))
-        if space is Space.SPLIT and not search.proved:
+        if space is Space.SPLIT and not search.proved and (self.size <= SCANNED or search.cost is None):
             with suppress(GaveUp, Unsupported):
                 search.offer(ALLOCATORS["linear-scan"].run(self.prices))
         if search.proved or not options.time_limit:
