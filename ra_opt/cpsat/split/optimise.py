@@ -34,8 +34,8 @@ NAMING = 8e-6
 """The same for naming a solution and checking it, which cannot be cut short."""
 LATENESS = 0.5
 """How many seconds of the last naming may fall after the time limit."""
-ATTEMPTS = 4
-"""How often an optimal solution is named at random before its names are accepted as dearer."""
+ATTEMPTS = 12
+"""How often an optimal solution is named at random, at most, before its names are accepted as dearer."""
 
 
 class Optimiser:
@@ -179,8 +179,9 @@ class Optimiser:
 
     def name_at_random(self) -> bool:
         """The solution is optimal, but its names cost more. True if other names had a lesson."""
+        until = self.budget.remaining / 2
         for attempt in range(1, 1 + ATTEMPTS):
-            if not self.search.finished and self.name(attempt):
+            if not self.search.proved and self.budget.remaining > until and self.name(attempt):
                 self.learn()
                 return True
         return False
@@ -194,7 +195,7 @@ class Optimiser:
         attach_operands(plan)
         route(plan)
         try:
-            naming = Naming(plan, self.chance, 100 * 2**attempt)
+            naming = Naming(plan, self.chance, 100 * 2 ** min(attempt, 4))
         except GaveUp:
             return False
         emitter, known, promised = Emitter(plan), self.lessons.size, int(self.matrix.cost @ self.values)
