@@ -8,7 +8,7 @@ import numpy as np
 from ra_opt.cpsat.split.components import components
 from ra_opt.cpsat.split.first_order import NEARLY, FirstOrder
 from ra_opt.cpsat.split.matrix import Flags, Integers, Matrix
-from ra_opt.cpsat.split.simplex import Simplex, Vertex
+from ra_opt.cpsat.split.simplex import Simplex, Vertex, lp_seconds
 from ra_opt.search import Budget
 
 SHORT = 8
@@ -66,6 +66,8 @@ def _mend(
         free = _widened(matrix, free, hops)
         if best is not None and free.sum() > WORTH_IT:
             break
+        if lp_seconds(int(free.sum())) > max(1, 2 * budget.remaining):
+            break  # The simplex method would overrun the limit, and have nothing to show.
         if (found := solve_part(matrix, free, values, budget)) is not None:
             if matrix.cost @ found <= goal or best is not None:
                 return found
@@ -84,7 +86,7 @@ def solve_part(
     matrix: Matrix, free: Flags, values: Integers, budget: Budget, seconds: float = 0
 ) -> Integers | None:
     """A good solution that differs from `values` only where `free`. CP-SAT has `seconds` to better it."""
-    if not free.any():
+    if not free.any() or budget.remaining <= 0:
         return values if matrix.is_feasible(values) else None
     part, chosen = matrix.part(free, values), values[free]
     until, left = budget.remaining - seconds, part.size
