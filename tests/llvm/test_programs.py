@@ -1,5 +1,6 @@
 """Allocated programs pass LLVM's verifier, and print under qemu what the stock build prints."""
 
+import random
 from pathlib import Path
 
 import pytest
@@ -78,3 +79,43 @@ def test_every_kind_of_edit(out, allocate, target, flags):
     written = module.read_allocated(out / "ours.mir")
     for function in module.functions:
         check(function, written[function.name])
+
+
+def function_with_locals(name, draw):
+    """Locals of mixed sizes and alignments, so far out that LLVM reaches them from base registers."""
+    counts = [draw.choice((1, 1, 3, 7, 40, 300, 2100, 9000)) for _ in range(draw.randint(2, 7))]
+    lines = []
+    for at, count in enumerate(counts):
+        alignment, kind = draw.choice((0, 0, 0, 0, 0, 16, 64)), draw.choice(("char", "short", "int", "long"))
+        lines.append(f"_Alignas({alignment}) volatile {kind} v{at}[{count}]; fill(v{at}, sizeof v{at});")
+    if draw.random() < 0.4:
+        lines.append("char varying[x]; fill(varying, x);")
+    for at in draw.choices(range(len(counts)), k=14):
+        lines.append(f"v{at}[{draw.choice((0, counts[at] - 1))}] = x + {draw.randrange(99)};")
+    lines += (f"show(v{at}, sizeof v{at});" for at in range(len(counts)))
+    return f"__attribute__((noinline)) void {name}(int x) {{ {' '.join(lines)} }}\n"
+
+
+@pytest.mark.parametrize("target", ["riscv64", "aarch64"])
+@pytest.mark.parametrize("protector", ["-fno-stack-protector", "-fstack-protector-strong"])
+def test_locals_keep_their_distances(out, allocate, target, protector):
+    draw, names = random.Random(0), [f"f{number}" for number in range(30)]
+    (source := out / "locals.c").write_text(
+        """
+        int printf(const char *, ...);
+        __attribute__((noinline)) void fill(volatile void *p, int n) { while (n--) ((char *)p)[n] = 1; }
+        __attribute__((noinline)) void show(volatile void *p, int n) {
+            unsigned hash = 0;
+            while (n--) hash = 31 * hash + ((char *)p)[n];
+            printf("%u ", hash);
+        }
+        """
+        + "".join(function_with_locals(name, draw) for name in names)
+        + f"int main(int count, char **words) {{ {''.join(f'{name}(count);' for name in names)} }}"
+    )
+    ir = out / f"locals-{target}{protector}.ll"
+    run("clang-19", "-O2", protector, f"--target={target}-linux-gnu", "-S", "-emit-llvm", source, "-o", ir)
+    module = open_module(ir)
+    assert_runs(out, target, module, allocate(module, "linear-scan"))
+    module.write_baseline("greedy", out / "greedy.s")
+    assert execute(out, target, out / "greedy.s").output == execute(out, target, stock_assembly(ir)).output

@@ -3,8 +3,9 @@
 Whatever allocation does not change is kept as text, so it goes back to LLVM exactly as it came.
 """
 
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +43,12 @@ class MirFunction:
             raise InputError(f"each entry of `{key}` needs an id", line=self.lines[key])
         return entries
 
+    def number(self, entry: dict[str, Any], key: str, default: int = 0, signed: bool = False) -> int:
+        text = str(entry.get(key, default))
+        if not (text.removeprefix("-") if signed else text).isdecimal():
+            raise InputError(f"`{key}` must be a number, not {text}", line=self.lines["name"])
+        return int(text)
+
     def _load(self, key: str, kind: type) -> Any:
         try:
             found = yaml.load(self.sections[key], yaml.CBaseLoader) if key in self.sections else {}
@@ -58,6 +65,15 @@ class MirFunction:
         if not all(isinstance(each, dict) and isinstance(each.get("blocks"), list) for each in tables):
             raise InputError("each jump table needs a list of blocks", line=self.lines["jumpTable"])
         return list(tables)
+
+    @property
+    def unused_object_id(self) -> int:
+        """The first id after those of all stack objects."""
+        return max((int(each["id"]) for each in self.entries("stack")), default=-1) + 1
+
+    def with_objects(self, objects: list[dict[str, Any]]) -> "MirFunction":
+        stack = "stack:\n" + "".join(f"  - {flow(each)}\n" for each in objects)
+        return replace(self, sections=self.sections | {"stack": stack})
 
     def blocks(self) -> list[MirBlock]:
         """The body, parsed afresh."""
@@ -86,13 +102,7 @@ class MirFile:
     def frame(self, function: MirFunction, triple: str) -> Frame:
         info, attributes = function.table("frameInfo"), self._attributes.get(function.name, "")
         features = re.search(r'"target-features"="([^"]*)"', attributes)
-        objects = function.entries("stack")
-
-        def number(entry: dict[str, Any], key: str, default: int = 0) -> int:
-            if not (text := str(entry.get(key, default))).isdecimal():
-                raise InputError(f"`{key}` must be a number, not {text}", line=function.lines["name"])
-            return int(text)
-
+        objects, number = function.entries("stack"), function.number
         return Frame(
             triple,
             frozenset(attributes.split()),
@@ -118,6 +128,15 @@ class MirFile:
             words = " ".join(groups.get(number, "") for number in re.findall(r" #(\d+)", rest))
             found[name.decode(errors="replace")] = f"{words} {rest}"
         return found
+
+
+def flow(value: Any) -> str:
+    """YAML on one line."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key}: {flow(each)}" for key, each in value.items()) + " }"
+    if isinstance(value, list):
+        return "[ " + ", ".join(map(flow, value)) + " ]"
+    return str(value) if re.fullmatch(r"[-\w]+", str(value)) else json.dumps(value, ensure_ascii=False)
 
 
 def find_triple(module: str) -> str | None:

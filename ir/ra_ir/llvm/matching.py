@@ -37,7 +37,7 @@ class Match(NamedTuple):
 class Matcher:
     def __init__(self, reading: Reading, allocated: MirFunction) -> None:
         self.reading, self.facts = reading, reading.registers.facts
-        self.slot_count = max((int(each["id"]) for each in allocated.entries("stack")), default=0) + 1
+        self.slot_count = allocated.unused_object_id or 1
         self.pool = {
             f"%const.{each['id']}": str(each.get("value")) for each in allocated.entries("constants")
         }

@@ -12,6 +12,7 @@ from ra_ir.formats.stored import located, read_file
 from ra_ir.llvm import tools
 from ra_ir.llvm.document import MirFile, MirFunction, find_triple, parse_file
 from ra_ir.llvm.facts import facts_for
+from ra_ir.llvm.local_block import pin_local_block
 from ra_ir.llvm.readback import read_allocation
 from ra_ir.llvm.reader import Reading, Unresumable, read_function, size_of
 from ra_ir.llvm.targets import target_for
@@ -137,7 +138,8 @@ class Module:
         suffix = path.suffix.lower()
         if suffix not in (".mir", *_FILE_TYPES):
             raise InputError("LLVM's output must be .mir, .s or .o", str(path))
-        text = self._resumable(mir)
+        with located(self.file):
+            text = self._resumable(MirFile(mir.module, tuple(map(pin_local_block, mir.functions))))
         output = text.encode()
         if suffix in _FILE_TYPES:
             # llc resumes before its allocator, which finds nothing to do but resets state for later passes.

@@ -4,7 +4,6 @@ A move is as narrow as the demand for its target allows, and a slot is as large 
 reload never reads more than its spill wrote, whatever sizes the allocator asked for.
 """
 
-import json
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -13,7 +12,7 @@ from typing import Any
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.function import UNDEFINED, EdgeSite, Lane
 from ra_ir.llvm.demand import Demand
-from ra_ir.llvm.document import MirFunction
+from ra_ir.llvm.document import MirFunction, flow
 from ra_ir.llvm.frame import STACK_ALIGNMENT
 from ra_ir.llvm.marks import mark_liveness
 from ra_ir.llvm.placement import backwards, fold_taken
@@ -42,8 +41,7 @@ class _Writer:
     def __init__(self, reading: Reading, allocation: Allocation) -> None:
         self.reading, self.allocation, self.control = reading, allocation, reading.control
         self.facts, self.target = reading.registers.facts, reading.registers.facts.target
-        self.objects = reading.mir.entries("stack")
-        first = max((int(each["id"]) for each in self.objects), default=-1) + 1
+        first = reading.mir.unused_object_id
         self.slot_ids = {slot: number for number, slot in enumerate(sorted(allocation.slots()), first)}
         self.slot_bits: dict[int, int] = {}
         self.tables = [dict(table) for table in reading.mir.jump_tables]
@@ -56,7 +54,10 @@ class _Writer:
                 self.code[point[:3]].insert(0, self.edit(point.edit, demand))
         blocks = self.lay_out()
         mark_liveness(blocks, self.control, self.reading.registers)
-        sections = dict(self.reading.mir.sections)
+        mir = self.reading.mir
+        if slots := [_slot_object(number, bits) for number, bits in sorted(self.slot_bits.items())]:
+            mir = mir.with_objects(mir.entries("stack") + slots)
+        sections = dict(mir.sections)
         body = f"body:             |\n{format_body(blocks)}"
         del sections["body"]
         sections["registers"] = "registers:       []\n"
@@ -66,14 +67,9 @@ class _Writer:
             sections["liveins"] = re.sub(
                 r"virtual-reg:\s*['\"]%\w+['\"]", "virtual-reg: ''", sections["liveins"]
             )
-        if self.slot_bits:
-            slots = [_slot_object(number, bits) for number, bits in sorted(self.slot_bits.items())]
-            sections["stack"] = "stack:\n" + "".join(f"  - {_flow(each)}\n" for each in self.objects + slots)
-        if self.tables != self.reading.mir.jump_tables:
-            sections["jumpTable"] = (
-                f"jumpTable: {_flow(self.reading.mir.table('jumpTable') | {'entries': self.tables})}\n"
-            )
-        return replace(self.reading.mir, sections=sections | {"body": body})
+        if self.tables != mir.jump_tables:
+            sections["jumpTable"] = f"jumpTable: {flow(mir.table('jumpTable') | {'entries': self.tables})}\n"
+        return replace(mir, sections=sections | {"body": body})
 
     def place_edge_edits(self) -> dict[int, list[MirInstruction]]:
         """Move the edits of each edge that needs no block of its own, and return those that start a block."""
@@ -220,12 +216,3 @@ class _Writer:
 def _slot_object(number: int, bits: int) -> dict[str, Any]:
     alignment = min(1 << (bits // 8 - 1).bit_length(), STACK_ALIGNMENT)
     return {"id": number, "type": "spill-slot", "size": bits // 8, "alignment": alignment}
-
-
-def _flow(value: Any) -> str:
-    """YAML on one line."""
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key}: {_flow(each)}" for key, each in value.items()) + " }"
-    if isinstance(value, list):
-        return "[ " + ", ".join(map(_flow, value)) + " ]"
-    return str(value) if re.fullmatch(r"[-\w]+", str(value)) else json.dumps(value, ensure_ascii=False)
