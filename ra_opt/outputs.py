@@ -36,6 +36,8 @@ class Output:
         if self.suffix not in possible:
             raise InputError(f"{source.file} can be written only as {', '.join(possible)}", path)
         require_writable(path)
+        if source.module and self.through_llvm:
+            source.module.require_resumable()
 
     @property
     def through_llvm(self) -> bool:

@@ -100,7 +100,7 @@ class MirFile:
         return self.module + "".join(function.text() for function in self.functions)
 
     def frame(self, function: MirFunction, triple: str) -> Frame:
-        info, attributes = function.table("frameInfo"), self._attributes.get(function.name, "")
+        info, attributes = function.table("frameInfo"), self.heading(function)
         features = re.search(r'"target-features"="([^"]*)"', attributes)
         objects, number = function.entries("stack"), function.number
         return Frame(
@@ -117,16 +117,21 @@ class MirFile:
             local_size=number(info, "localFrameSize"),
         )
 
+    def heading(self, function: MirFunction) -> str:
+        """The IR's `define` line, without the name and with the attributes spelt out. May be empty."""
+        return self._headings.get(function.name, "")
+
     @cached_property
-    def _attributes(self) -> dict[str, str]:
-        """The attributes of each function that the IR module defines."""
+    def _headings(self) -> dict[str, str]:
         groups = dict(re.findall(r"^\s*attributes #(\d+) = \{(.*)\}", self.module, re.M))
         found = {}
-        for name, rest in re.findall(r'^\s*define [^@\n]*@("[^"]*"|[^(\s]+)\((.*)', self.module, re.M):
+        for start, name, rest in re.findall(
+            r'^\s*(define [^@\n]*)@("[^"]*"|[^(\s]+)\((.*)', self.module, re.M
+        ):
             escaped = name.strip('"').encode()
             name = re.sub(rb"\\([0-9A-F]{2})", lambda match: bytes.fromhex(match[1].decode()), escaped)
             words = " ".join(groups.get(number, "") for number in re.findall(r" #(\d+)", rest))
-            found[name.decode(errors="replace")] = f"{words} {rest}"
+            found[name.decode(errors="replace")] = f"{start}@( {rest} {words}"
         return found
 
 

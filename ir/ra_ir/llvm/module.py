@@ -13,8 +13,9 @@ from ra_ir.llvm import tools
 from ra_ir.llvm.document import MirFile, MirFunction, find_triple, parse_file
 from ra_ir.llvm.facts import facts_for
 from ra_ir.llvm.local_block import pin_local_block
+from ra_ir.llvm.obstacles import find_obstacle
 from ra_ir.llvm.readback import read_allocation
-from ra_ir.llvm.reader import Reading, Unresumable, read_function, size_of
+from ra_ir.llvm.reader import Reading, read_function, size_of
 from ra_ir.llvm.targets import target_for
 from ra_ir.llvm.writer import write_function
 
@@ -73,14 +74,20 @@ class Module:
         refusals = []
         for function in self._mir.functions:
             try:
+                if obstacle := find_obstacle(function, self._mir.heading(function), self._target.name):
+                    self._obstacle = f"LLVM cannot finish {function.name} from MIR: {obstacle.reason}"
+                    if not obstacle.may_judge:
+                        raise Unsupported(obstacle.reason)
                 frame = self._mir.frame(function, named)
                 self._readings[function.name] = read_function(function, facts_for(self._target.name), frame)
             except Unsupported as reason:
                 refusals.append(Refusal(function.name, size_of(function.blocks()), str(reason)))
-                if isinstance(reason, Unresumable):
-                    self._obstacle = f"LLVM cannot finish {function.name} from MIR: {reason}"
         self.functions = tuple(reading.function for reading in self._readings.values())
         self.refusals = tuple(refusals)
+
+    def require_resumable(self) -> None:
+        if self._obstacle:
+            raise InputError(self._obstacle, self.file)
 
     def write(self, allocations: Mapping[str, Allocation], path: str | Path) -> None:
         """Check `allocations`, and write `.mir`, `.s` or `.o`. LLVM allocates functions that have none."""
@@ -126,20 +133,17 @@ class Module:
         flags = ["-stop-after=stack-slot-coloring", f"-regalloc={name}"]
         if self._ir is not None:  # Greedy does a little differently when it starts from MIR.
             return parse_file(self._llc("ir", self._ir, *flags).decode())
+        self.require_resumable()
         start = f"-start-after={self._target.pass_before_allocator}"
-        return parse_file(self._llc("mir", self._resumable(self._mir), start, *flags).decode())
-
-    def _resumable(self, mir: MirFile) -> str:
-        if self._obstacle:
-            raise InputError(self._obstacle, self.file)
-        return mir.text()
+        return parse_file(self._llc("mir", self._mir.text(), start, *flags).decode())
 
     def _finish(self, mir: MirFile, path: Path) -> None:
         suffix = path.suffix.lower()
         if suffix not in (".mir", *_FILE_TYPES):
             raise InputError("LLVM's output must be .mir, .s or .o", str(path))
+        self.require_resumable()
         with located(self.file):
-            text = self._resumable(MirFile(mir.module, tuple(map(pin_local_block, mir.functions))))
+            text = MirFile(mir.module, tuple(map(pin_local_block, mir.functions))).text()
         output = text.encode()
         if suffix in _FILE_TYPES:
             # llc resumes before its allocator, which finds nothing to do but resets state for later passes.

@@ -20,10 +20,6 @@ from ra_ir.machine import EditKind
 from ra_ir.verifier import prepare
 
 
-class Unresumable(Unsupported):
-    """A construct that llc itself gets wrong when it starts from MIR, whoever allocates."""
-
-
 class Origin(NamedTuple):
     """The MIR behind one instruction of the IR."""
 
@@ -99,22 +95,12 @@ def read_function(mir: MirFunction, facts: Facts, frame: Frame) -> Reading:
 def _require_supported(mir: MirFunction, control: Control) -> None:
     if mir.word("exposesReturnsTwice") == "true":
         raise Unsupported("it calls a function that returns twice, such as setjmp")
-    if any("landing-pad" in block.label for block in control.blocks):
-        raise Unresumable("it handles exceptions, whose tables do not survive MIR")
     if any(
         each.get("type") == "spill-slot" and each.get("stack-id", "default") == "default"
         for each in mir.entries("stack")
     ):
         raise Unsupported("it has spill slots, so its registers are allocated already")
     control.require_reachable()
-    for block in control.blocks:
-        in_call = False
-        for opcode in (each.opcode for each in block.instructions):
-            in_call = opcode.startswith("ADJCALLSTACKDOWN") or (
-                in_call and not opcode.startswith("ADJCALLSTACKUP")
-            )
-            if in_call and opcode.startswith("PUSH"):
-                raise Unresumable("it pushes arguments; make the MIR with llc's -no-x86-call-frame-opt")
 
 
 def _effects_of(block: MirBlock, control: Control, effects: Effects) -> list[Effect]:

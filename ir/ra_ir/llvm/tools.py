@@ -36,6 +36,7 @@ def run_tool(name: str, arguments: Sequence[str], given: bytes = b"") -> bytes:
     if done.returncode:
         said = done.stderr.decode(errors="replace").partition("PLEASE submit")[0].strip()
         said = said[max(said.find("*** Bad machine code"), 0) :]
+        said = said or f"it ended with status {done.returncode}, and gave no reason"
         raise InputError(f"{name} failed: " + "\n".join(line[:300] for line in said.splitlines()[:12]))
     return done.stdout
 
