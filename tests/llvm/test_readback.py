@@ -101,3 +101,23 @@ def test_a_call_through_a_slot_keeps_its_mask(mir, tmp_path):
     allocations = module.read_allocated(mir(folded, SLOT.replace("4", "8"), "allocated.mir"))
     module.write(allocations, tmp_path / "out.mir")
     assert f"CALL64m {slot}, csr_64, implicit $rsp" in (tmp_path / "out.mir").read_text()
+
+
+@pytest.mark.parametrize(("addend", "folds"), [("$x0", True), ("$x2", False)])
+def test_only_an_add_of_zero_becomes_a_word_load(mir, addend, folds):
+    start, end = "bb.0:\n liveins: $x10\n", "\n PseudoRET implicit $x10"
+    body = f"%0:gpr = COPY $x10\n %1:gpr = ADD_UW %0, {addend}\n $x10 = COPY %1"
+    module = open_module(mir(start + body + end), "riscv64")
+    folded = start + "SD $x10, %stack.0, 0\n $x10 = LWU %stack.0, 0" + end
+    found = module.read_allocated(mir(folded, SLOT.replace("4", "8"), "allocated.mir"))["f"]
+    if folds:
+        check(module.functions[0], found)
+    else:
+        assert "expected a move or `ADD_UW`" in found
+
+
+@pytest.mark.parametrize(("level", "folds"), [("-Os", True), ("-Oz", True), ("-O2", False)])
+def test_some_slots_are_folded_only_for_size(from_c, level, folds):
+    [function] = from_c("double f(float x) { return x; }", "x86_64", level).functions
+    [convert] = (each for each in function.blocks[0].instructions if each.opcode == "CVTSS2SDrr")
+    assert bool(convert.stack_sets) == folds

@@ -5,6 +5,7 @@ are *views* of that unit, and a tuple's name is a view of several. `ra_ir.llvm.g
 """
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -50,7 +51,9 @@ class Fold:
     """The explicit operands. A number stands for that operand of the source, and `{slot}` for the slot."""
     bits: int
     condition: tuple[int, str] | None
-    """An operand of the source, and the immediate that it must be."""
+    """An operand of the source, and the immediate or the zero register that it must be."""
+    for_size: bool = False
+    """Whether LLVM makes it only in a function that is optimised for size."""
 
     @property
     def source_count(self) -> int:
@@ -99,11 +102,9 @@ class Facts:
             )
         self.folds: dict[str, list[Fold]] = {}
         self.folds_into: dict[str, list[Fold]] = {}
-        for spilled, operands, bits, condition, pairs in data["folds"]:
-            shape = tuple(spilled), tuple(operands), bits, condition and tuple(condition)
-            for source, _, opcode in (pair.partition(":") for pair in pairs.split()):
-                self.folds.setdefault(source, []).append(fold := Fold(source, opcode, *shape))
-                self.folds_into.setdefault(opcode, []).append(fold)
+        for fold in (*_folds(data["folds"], for_size=False), *_folds(data["size_folds"], for_size=True)):
+            self.folds.setdefault(fold.source, []).append(fold)
+            self.folds_into.setdefault(fold.opcode, []).append(fold)
         self.machine = Machine(
             target.name,
             tuple(name for spec in target.banks for name in spec.registers),
@@ -120,6 +121,13 @@ class Facts:
         """The name of the narrowest view of `unit` that has so many bits, or else of its widest."""
         views = self.views_of[unit]
         return self.names[unit, next((view for view in views if view.bits >= bits), views[-1])]
+
+
+def _folds(entries: list[list[Any]], for_size: bool) -> Iterator[Fold]:
+    for spilled, operands, bits, condition, pairs in entries:
+        shape = tuple(spilled), tuple(operands), bits, condition and tuple(condition)
+        for source, _, opcode in (pair.partition(":") for pair in pairs.split()):
+            yield Fold(source, opcode, *shape, for_size)
 
 
 @cache

@@ -26,6 +26,10 @@ class Frame:
         return (forced or self.alignment > STACK_ALIGNMENT) and '"no-realign-stack"' not in self.attributes
 
     @property
+    def is_for_size(self) -> bool:
+        return not self.attributes.isdisjoint(("optsize", "minsize"))
+
+    @property
     def needs_frame_pointer(self) -> bool:
         policies = ("all", "reserved", "non-leaf") if self.has_calls else ("all", "reserved")
         asked = any(f'"frame-pointer"="{policy}"' in self.attributes for policy in policies)

@@ -15,7 +15,7 @@ from ra_ir.llvm.effects import Access
 from ra_ir.llvm.facts import Fold, Register
 from ra_ir.llvm.reader import Reading
 from ra_ir.llvm.scratch import SCRATCH
-from ra_ir.llvm.syntax import IMPLICIT, MirInstruction, MirOperand, Reg
+from ra_ir.llvm.syntax import IMPLICIT, MirInstruction, MirOperand, Reg, spelling
 from ra_ir.llvm.transfers import reload_form, spill_form
 from ra_ir.machine import STACK, Location
 
@@ -143,7 +143,7 @@ class Matcher:
         """Whether `address` is where a constant is loaded from, or an entry of the pool with its value."""
         if (constant := self.reading.constants.get(lane)) is None:
             return False
-        words = tuple(map(_spelling, address))
+        words = tuple(map(spelling, address))
         value = next((self.pool[word] for word in words if word in self.pool), "")
         return constant.remat.attributes == words or any(
             re.search(opcode, constant.remat.opcode) and re.fullmatch(pattern, value)
@@ -162,7 +162,7 @@ class Matcher:
             if len(old) != len(new):
                 return None
             for one, other in zip(old, new):
-                if not (isinstance(one, Reg) and one.is_virtual) and _spelling(one) != _spelling(other):
+                if not (isinstance(one, Reg) and one.is_virtual) and spelling(one) != spelling(other):
                     return None
         locations: dict[int, Location] = dict(known)
         for at, access in enumerate(accesses):
@@ -206,15 +206,10 @@ class Matcher:
 
     def _slot(self, address: tuple[MirOperand, ...], width: int = 1) -> Location | None:
         base, *rest = address
-        slot = re.fullmatch(re.escape(SLOT) + r"(\d{1,9})", _spelling(base))
+        slot = re.fullmatch(re.escape(SLOT) + r"(\d{1,9})", spelling(base))
         if not slot or tuple(rest) != self.target.address[1 : len(address)]:
             return None
         return tuple(STACK + int(slot[1]) + lane * self.slot_count for lane in range(width))
 
     def _register(self, operand: MirOperand) -> Register | None:
         return self.facts.registers.get(operand.name) if isinstance(operand, Reg) else None
-
-
-def _spelling(operand: MirOperand) -> str:
-    """An operand without its flags and comments."""
-    return operand.name if isinstance(operand, Reg) else operand.partition(" /*")[0]

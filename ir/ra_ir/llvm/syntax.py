@@ -204,3 +204,8 @@ def format_body(blocks: list[MirBlock]) -> str:
             lines.append(f"    liveins: {', '.join(block.live_ins)}")
         lines += ["", *(f"    {format_instruction(each)}" for each in block.instructions), ""]
     return "\n".join(lines)
+
+
+def spelling(operand: MirOperand) -> str:
+    """An operand without its flags and comments."""
+    return operand.name if isinstance(operand, Reg) else operand.partition(" /*")[0]

@@ -6,7 +6,7 @@ All three are `Fold`s. A spill is a copy whose def is on the stack, and a reload
 from ra_ir.llvm.effects import Access, Operation
 from ra_ir.llvm.facts import Fold
 from ra_ir.llvm.registers import Registers
-from ra_ir.llvm.syntax import MirInstruction, MirOperand, parse_instruction
+from ra_ir.llvm.syntax import MirInstruction, MirOperand, parse_instruction, spelling
 from ra_ir.llvm.targets import Target, Transfer
 from ra_ir.machine import Unit
 
@@ -61,7 +61,9 @@ def folds_of(registers: Registers, operation: Operation) -> dict[frozenset[int],
     }
     found = {}
     for fold in forms:
-        if fold.condition and instruction.operands[fold.condition[0]] != fold.condition[1]:
+        if fold.condition and spelling(instruction.operands[fold.condition[0]]) != fold.condition[1]:
+            continue
+        if fold.for_size and not registers.frame.is_for_size:
             continue
         if access_at.keys() >= set(fold.spilled):
             spilled = frozenset(access_at[index] for index in fold.spilled)

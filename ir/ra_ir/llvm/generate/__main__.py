@@ -80,15 +80,18 @@ def masks(raw: Raw, placed: dict[str, Place]) -> Iterator[tuple[str, dict[int, i
         yield name, {unit: bits for unit, width, bits, _ in kept if width == 1}
 
 
-def forms(opcode: Raw) -> Iterator[tuple[str, str]]:
+def forms(opcode: Raw, zero: str) -> Iterator[tuple[str, str]]:
     """The shape and the new opcode of each way in which LLVM folds a stack slot into an opcode."""
     registers = {index for index, cls in enumerate(opcode["classes"]) if cls}
     immediates = [index for index, cls in enumerate(opcode["classes"]) if not cls]
     for fold in opcode["folds"]:
         results = {value: result for value, result in sorted(fold["results"].items()) if result}
-        if not results:
-            continue
         spilled = sorted({*fold["operands"], *(use for at, use in opcode["ties"] if at in fold["operands"])})
+        if not results:
+            if fold["with_zero"]:  # Such as `ADD_UW` of `x0`, which becomes a word load.
+                name, operands, bits = fold["with_zero"]
+                yield json.dumps([spilled, operands, bits, [len(opcode["classes"]) - 1, f"${zero}"]]), name
+            continue
         if len(results) < len(fold["results"]):
             if len(results) == 1 and len(immediates) == 1:  # Such as `ANDI 255`, which becomes a byte load.
                 [(value, (name, operands, bits))] = results.items()
@@ -108,16 +111,23 @@ def forms(opcode: Raw) -> Iterator[tuple[str, str]]:
             yield json.dumps([spilled, shape, bits, None]), name
 
 
-def distil(target: Target, raw: Raw) -> Raw:
+def distil(target: Target, raw: Raw, for_size: Raw) -> Raw:
     placed = places(target, raw)
     known = {"", *dict(classes(raw, placed))}
     signatures: dict[str, list[str]] = {}
     folds: dict[str, list[str]] = {}
+    size_folds: dict[str, list[str]] = {}
     for name, opcode in sorted(raw["opcodes"].items()):
         signature = json.dumps([opcode["classes"], opcode["ties"], opcode["traits"]])
         signatures.setdefault(signature, []).append(name)
-        for shape, folded in forms(opcode) if known.issuperset(opcode["classes"]) else ():
-            folds.setdefault(shape, []).append(f"{name}:{folded}")
+        if known.issuperset(opcode["classes"]):
+            always = list(forms(opcode, zero_register(target)))
+            for shape, folded in dict.fromkeys(
+                [*always, *forms(for_size["opcodes"][name], zero_register(target))]
+            ):
+                (folds if (shape, folded) in always else size_folds).setdefault(shape, []).append(
+                    f"{name}:{folded}"
+                )
     return {
         "registers": dict(sorted(placed.items(), key=lambda item: item[1])),
         "bystanders": [" ".join(bystanders(raw, placed))],
@@ -125,9 +135,18 @@ def distil(target: Target, raw: Raw) -> Raw:
         "classes": dict(classes(raw, placed)),
         "masks": dict(masks(raw, placed)),
         "callee_saved": [name for name in raw["callee_saved"] if name in placed],
-        "opcodes": [[*json.loads(key), " ".join(names)] for key, names in signatures.items()],
-        "folds": [[*json.loads(key), " ".join(names)] for key, names in folds.items()],
+        "opcodes": listed(signatures),
+        "folds": listed(folds),
+        "size_folds": listed(size_folds),
     }
+
+
+def listed(groups: dict[str, list[str]]) -> list[list[Any]]:
+    return [[*json.loads(key), " ".join(names)] for key, names in groups.items()]
+
+
+def zero_register(target: Target) -> str:
+    return next(iter(target.zero_registers), "")
 
 
 def as_text(data: Raw) -> str:
@@ -151,8 +170,9 @@ def main() -> None:
         flags = output("llvm-config-19", "--cxxflags", "--ldflags", "--libs").split()
         output("clang++-19", Path(__file__).with_name("dump.cpp"), *flags, "-o", dump)
         for name, target in TARGETS.items():
-            raw = json.loads(output(dump, f"{name}-linux-gnu", *SUBTARGETS[name]))
-            (DATA / f"{name}.json").write_text(as_text(distil(target, raw)), encoding="utf-8")
+            command = dump, f"{name}-linux-gnu", *SUBTARGETS[name], zero_register(target)
+            data = distil(target, json.loads(output(*command)), json.loads(output(*command, "optsize")))
+            (DATA / f"{name}.json").write_text(as_text(data), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 // Prints, as JSON, what LLVM knows of one target and MIR does not say. See __main__.py.
 //
-//     dump TRIPLE FEATURES ABI
+//     dump TRIPLE FEATURES ABI ZERO_REGISTER [FUNCTION_ATTRIBUTE]
 
 #include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
@@ -24,6 +24,7 @@ static const int Immediates[] = {0, 1, 2, 5, 255};
 
 struct Dumper {
   MachineFunction &MF;
+  std::string ZeroName;
   const TargetRegisterInfo &TRI = *MF.getSubtarget().getRegisterInfo();
   const TargetInstrInfo &TII = *MF.getSubtarget().getInstrInfo();
 
@@ -70,7 +71,8 @@ struct Dumper {
 
   // What LLVM's spiller makes of an instruction whose operands `Spilled` are one value on the stack: the
   // new opcode, its operands, and the slot's bits. A number stands for that operand of the original.
-  json::Value fold(const MCInstrDesc &Desc, ArrayRef<unsigned> Spilled, int Immediate) {
+  // The last operand is the register `Last`, if that is one.
+  json::Value fold(const MCInstrDesc &Desc, ArrayRef<unsigned> Spilled, int Immediate, Register Last = {}) {
     MachineBasicBlock &Block = MF.front();
     Block.clear();
     MachineInstrBuilder Built = BuildMI(&Block, DebugLoc(), Desc);
@@ -81,6 +83,8 @@ struct Dumper {
       if (Index != Spilled.front() && is_contained(Spilled, Index))
         Same = Spilled.front();
       Regs.push_back(!Class ? Register() : Same >= 0 ? Regs[Same] : MF.getRegInfo().createVirtualRegister(Class));
+      if (Last && Index + 1 == Desc.getNumOperands())
+        Regs.back() = Last;
       if (Class)
         Built.addReg(Regs.back(), getDefRegState(Index < Desc.getNumDefs()));
       else
@@ -101,8 +105,8 @@ struct Dumper {
         Operands.push_back("$noreg");
       else {
         // Of two tied operands, the def comes first.
-        auto Last = find(reverse(Regs), Operand.getReg());
-        Operands.push_back(Operand.isDef() ? find(Regs, Operand.getReg()) - Regs.begin() : Regs.rend() - Last - 1);
+        auto Use = find(reverse(Regs), Operand.getReg());
+        Operands.push_back(Operand.isDef() ? find(Regs, Operand.getReg()) - Regs.begin() : Regs.rend() - Use - 1);
       }
     }
     return Array{TII.getName(Folded->getOpcode()), std::move(Operands), Bytes * 8};
@@ -124,7 +128,13 @@ struct Dumper {
       Object Results;
       for (int Immediate : Immediates)
         Results[std::to_string(Immediate)] = fold(Desc, Spilled, Immediate);
-      All.push_back(Object{{"operands", Array(Spilled)}, {"results", std::move(Results)}});
+      json::Value WithZero = nullptr;
+      unsigned Last = Desc.getNumOperands() - 1;
+      if (auto *Class = TII.getRegClass(Desc, Last, &TRI, MF); Class && !is_contained(Spilled, Last))
+        for (MCPhysReg Reg : *Class)
+          if (name(Reg) == ZeroName)
+            WithZero = fold(Desc, Spilled, 0, Reg);
+      All.push_back(Object{{"operands", Array(Spilled)}, {"results", std::move(Results)}, {"with_zero", WithZero}});
     }
     return All;
   }
@@ -168,7 +178,7 @@ struct Dumper {
   }
 };
 
-int main(int, char **Arguments) {
+int main(int Count, char **Arguments) {
   InitializeAllTargetInfos();
   InitializeAllTargets();
   InitializeAllTargetMCs();
@@ -183,7 +193,10 @@ int main(int, char **Arguments) {
   Empty.setDataLayout(Machine->createDataLayout());
   auto *Type = FunctionType::get(Type::getVoidTy(Context), false);
   MachineModuleInfo Info(Machine);
-  MachineFunction &MF = Info.getOrCreateMachineFunction(*Function::Create(Type, Function::ExternalLinkage, "f", Empty));
+  Function *F = Function::Create(Type, Function::ExternalLinkage, "f", Empty);
+  if (Count > 5)
+    F->addFnAttr(Attribute::getAttrKindFromName(Arguments[5]));
+  MachineFunction &MF = Info.getOrCreateMachineFunction(*F);
   MF.push_back(MF.CreateMachineBasicBlock());
-  outs() << json::Value(Dumper{MF}.all());
+  outs() << json::Value(Dumper{MF, Arguments[4]}.all());
 }
