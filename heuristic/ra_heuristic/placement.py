@@ -86,12 +86,16 @@ class Placement:
                 for other in [other for other in neighbours if bit[other] & starts]:
                     found[self.start[other]].add(problem.atoms.root[other])
                 continue
-            for other, differences in neighbours.items():
-                if bit[other] & ruler.all:
-                    lost = ruler.shift(ruler.shadow(self.start[other], differences), -offset) & starts
-                    self.work += 3 * lost.bit_count()
+            for differences, others in problem.neighbours_by_differences(node).items():
+                roots_at = defaultdict(list)
+                for other in others:
+                    if bit[other] & ruler.all:
+                        roots_at[self.start[other]].append(problem.atoms.root[other])
+                for there, roots in roots_at.items():
+                    lost = ruler.shift(ruler.shadow(there, differences), -offset) & starts
+                    self.work += 3 * lost.bit_count() * len(roots)
                     for start in units_of(lost):
-                        found[start].add(problem.atoms.root[other])
+                        found[start].update(roots)
         return found
 
     def wishes(self, web: Web) -> Counter[Unit]:
@@ -154,9 +158,8 @@ class Placement:
             return sum(set(map(self._bit.__getitem__, neighbours)))
         self.work += 4 * len(neighbours)
         ruler, taken = self.problem.rulers[node], 0
-        for other, differences in neighbours.items():
-            if self._bit[other] & ruler.all:
-                taken |= ruler.shadow(self.start[other], differences)
+        for differences, others in self.problem.neighbours_by_differences(node).items():
+            taken |= ruler.shadows(sum(set(map(self._bit.__getitem__, others))) & ruler.all, differences)
         return taken
 
     def _set(self, node: int, start: Unit) -> None:

@@ -1,5 +1,6 @@
 """A graph, with the tables that the heuristics look things up in."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from ra_heuristic.ruler import Ruler
@@ -53,6 +54,15 @@ class Problem:
         self.foldable = {node for node in operands if self.stackable(self.atom(node))}
         """The operands that may be on the stack."""
         self._eviction_costs: dict[int, int] = {}
+        self._alike: dict[int, dict[frozenset[int], list[int]]] = {}
+
+    def neighbours_by_differences(self, node: int) -> dict[frozenset[int], list[int]]:
+        """A range has thousands of neighbours, but they forbid only a few sets of differences."""
+        if node not in self._alike:
+            self._alike[node] = alike = defaultdict(list)
+            for other, differences in self.graph.interference[node].items():
+                alike[differences].append(other)
+        return self._alike[node]
 
     def atom(self, node: int) -> Web:
         return self.atoms.members(self.atoms.root[node])

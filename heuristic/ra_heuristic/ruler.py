@@ -43,6 +43,17 @@ class Ruler:
             found = self._shadows[start, differences] = mask_of(each for each in lost if each >= 0) & self.all
         return found
 
+    def shadows(self, starts: Mask, differences: frozenset[int]) -> Mask:
+        """The same for a neighbour at each of `starts`."""
+        lost = 0
+        if starts.bit_count() < len(differences):
+            for start in units_of(starts):
+                lost |= self.shadow(start, differences)
+        else:
+            for difference in differences:
+                lost |= self.shift(starts, -difference)
+        return lost
+
     def worst_loss(self, own: Mask, other: Mask, differences: frozenset[int]) -> int:
         """The most starts of `own` that a neighbour can block from any start of `other`."""
         key = own, other, differences
