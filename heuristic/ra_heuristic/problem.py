@@ -59,7 +59,7 @@ class Problem:
     def neighbours_by_differences(self, node: int) -> dict[frozenset[int], list[int]]:
         """A range has thousands of neighbours, but they forbid only a few sets of differences."""
         if node not in self._alike:
-            self._alike[node] = alike = defaultdict(list)
+            alike = self._alike[node] = defaultdict[frozenset[int], list[int]](list)
             for other, differences in self.graph.interference[node].items():
                 alike[differences].append(other)
         return self._alike[node]
