@@ -30,6 +30,7 @@ _BY_CORES = STRONG_LP | {
     "optimize_with_core": True,
     "linearization_level": 0,
     "max_sat_stratification": cp_model.SatParameters.STRATIFICATION_NONE,  # Twice as quick on the kernels.
+    "use_sat_inprocessing": False,  # A fifth quicker on the kernels that are hardest to prove.
 }
 _HARDEST = 30
 """So many groups are tried on their own first, since a refutation among them is quick."""
