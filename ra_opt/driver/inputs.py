@@ -119,7 +119,7 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
 
 def _read_with_llvm(path: Path, language: str, reading: Reading, allocators: Collection[object]) -> Source:
     from ra_ir.llvm import open_module
-    from ra_ir.llvm.tools import has_tool
+    from ra_ir.llvm.toolchain.tools import FOR_MIR
 
     file, module = str(path), open_module(path, reading.target, reading.cflags, language)
     if reading.machine and any(each.machine.name != reading.machine for each in module.functions):
@@ -140,7 +140,7 @@ def _read_with_llvm(path: Path, language: str, reading: Reading, allocators: Col
             if allocator in allocators:
                 raise
             found = {each.name: error.cause for each in contents}
-            if has_tool("llc"):  # MIR can be read where there is no LLVM.
+            if FOR_MIR.has("llc"):  # MIR can be read where there is no LLVM.
                 module.warnings.append(f"no search can start from greedy's allocation: {error.cause}")
         # LLVM allocates a whole module at once, so each function is charged its share of the time, by size.
         pace = (time.monotonic() - started) / max(1, sum(each.size for each in contents))

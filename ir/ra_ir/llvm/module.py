@@ -11,7 +11,6 @@ from ra_ir.allocation import Allocation
 from ra_ir.check.checker import check
 from ra_ir.errors import IllegalAllocation, InputError, Unsupported
 from ra_ir.formats.stored import located, read_file
-from ra_ir.llvm import tools
 from ra_ir.llvm.mir.document import MirFile, MirFunction, find_triple, parse_file
 from ra_ir.llvm.read.reader import LiftedFunction, read_function, size_of
 from ra_ir.llvm.readback import read_allocation
@@ -22,6 +21,7 @@ from ra_ir.llvm.resume.obstacles import find_obstacle
 from ra_ir.llvm.target.facts import facts_for
 from ra_ir.llvm.target.function_facts import infer_facts
 from ra_ir.llvm.target.specs import target_for
+from ra_ir.llvm.toolchain import tools
 from ra_ir.llvm.write.writer import write_function
 
 BASELINES = ("greedy", "basic", "pbqp")

@@ -4,7 +4,7 @@ import pytest
 
 from ra_ir.errors import InputError
 from ra_ir.llvm import open_module
-from ra_ir.llvm.tools import find_tool, run_tool
+from ra_ir.llvm.toolchain.installation import Llvm, find_tool
 
 REALIGNED = """
 long many(long, long, long, long, long, long, long, long, long, long *);
@@ -50,7 +50,7 @@ def test_the_examples_come_from_their_c(llvm, examples):
 
 def test_bitcode_is_read(llvm, examples, tmp_path):
     flags = ["-O2", "--target=riscv64-linux-gnu", "-c", "-emit-llvm", str(examples / "rare_call.c")]
-    (tmp_path / "prog.bc").write_bytes(run_tool("clang", flags))
+    (tmp_path / "prog.bc").write_bytes(Llvm(19).run("clang", flags))
     assert open_module(tmp_path / "prog.bc").functions == open_module(examples / "rare_call.mir").functions
 
 
