@@ -1,6 +1,6 @@
 """LLVM 19 as a source of functions, and as the back end that finishes them.
 
-Start with `module`, which runs clang and llc through `toolchain`, and takes each function through these stages:
+Start with `module`, which runs clang and llc by `toolchain`, and takes each function through these stages:
 
     mir/        MIR as text
     target/     what is known of each target; `generate` takes most of it from LLVM
