@@ -15,7 +15,7 @@ from tqdm import tqdm
 from ra_ir.formats.stored import Stored
 from ra_ir.formats.text import write_text
 from ra_opt.driver.workers.collector import collect_seldom
-from support.cases import case, usual_depth
+from support.cases import SHAPES, case, usual_depth
 from support.properties import Depth, examine
 from support.shrink import shrink
 from support.tight import report_on_tight_functions
@@ -26,6 +26,7 @@ def main():
     parser.add_argument("--functions", type=int, default=20_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--depth", choices=[each.name.lower() for each in Depth], help="default: a mix")
+    parser.add_argument("--shape", choices=SHAPES, default="any", help="what operands the functions have")
     parser.add_argument("--extreme", action="store_true", help="draw frequencies and prices up to the limits")
     parser.add_argument("--tight", action="store_true", help="count the proofs of small, tight functions")
     parser.add_argument("--jobs", type=int, help="default: one for each core")
@@ -36,7 +37,7 @@ def main():
     depths = [Depth[args.depth.upper()] if args.depth else usual_depth(seed) for seed in seeds]
     tally, failures, seconds = Counter(), Counter(), 0.0
     with ProcessPoolExecutor(args.jobs, initializer=collect_seldom) as pool:
-        outcomes = pool.map(run_case, seeds, depths, repeat(args.extreme), chunksize=20)
+        outcomes = pool.map(run_case, seeds, depths, repeat(args.extreme), repeat(args.shape), chunksize=20)
         for seed, depth, (counts, fault, spent) in zip(
             seeds, depths, tqdm(outcomes, total=len(seeds), disable=None)
         ):
@@ -46,7 +47,7 @@ def main():
                 failures[fault] += 1
                 print(f"# seed {seed}, --depth {depth.name.lower()}: {fault}", flush=True)
                 if failures[fault] == 1:
-                    print(reproducer(case(seed, depth, args.extreme), depth, fault), flush=True)
+                    print(reproducer(case(seed, depth, args.extreme, args.shape), depth, fault), flush=True)
     rows = {name: {"": name} for name, _ in sorted(tally)}
     for (name, outcome), count in tally.items():
         rows[name][outcome] = count
@@ -55,10 +56,10 @@ def main():
     return 1 if failures else 0
 
 
-def run_case(seed, depth, extreme):
+def run_case(seed, depth, extreme, shape):
     started = time.process_time()
     try:
-        counts, fault = examine(case(seed, depth, extreme), depth).tally, None
+        counts, fault = examine(case(seed, depth, extreme, shape), depth).tally, None
     except Exception as error:
         counts, fault = {}, kind_of(error)
     return counts, fault, time.process_time() - started

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from random import Random
 
 from ra_ir import limits
@@ -16,6 +17,8 @@ from support.properties import Depth
 
 OBJECTIVES = (*[Objective.SPEED] * 4, Objective.INSTRUCTIONS, Objective.SIZE, Objective.REGISTERS)
 LARGER = {"blocks": (4, 10), "instructions": (1, 6)}
+SMALL = TINY | {"registers": (2, 3), "blocks": (1, 4), "instructions": (1, 2)}
+SHAPES = {"any": random_function, "scalar": partial(random_function, ranges=False, wide_moves=False)}
 
 
 def usual_depth(seed):
@@ -25,15 +28,16 @@ def usual_depth(seed):
     return Depth.OPTIMISERS if seed % 40 else Depth.PROOFS
 
 
-def case(seed, depth, extreme=False):
+def case(seed, depth, extreme=False, shape="any"):
     """The prices of a random function whose size suits `depth`."""
-    if depth is Depth.PROOFS:
-        function = random_function(seed, **TINY)
+    draw = SHAPES[shape]
+    if depth >= Depth.PROOFS:
+        function = draw(seed, **(TINY if depth is Depth.PROOFS else SMALL))
         if seed % 3 == 0 and function.machine.stack_slots is None:
             # Brute force over the `split` space is exact only for a bounded stack.
             function = replace(function, machine=replace(function.machine, stack_slots=2))
     else:
-        function = random_function(seed, **(LARGER if seed % 23 == 0 else {}))
+        function = draw(seed, **(LARGER if seed % 23 == 0 else {}))
     function = with_extreme_costs(function, Random(seed)) if extreme else function
     return Prices(function, OBJECTIVES[seed % len(OBJECTIVES)])
 

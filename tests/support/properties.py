@@ -4,6 +4,8 @@ from collections import Counter
 from contextlib import suppress
 from enum import IntEnum
 from math import inf
+from unittest.mock import patch
+from zlib import crc32
 
 from ra_heuristic import ALLOCATORS
 from ra_heuristic.irc import colour
@@ -26,18 +28,23 @@ from ra_opt.solvers.budget import Budget, Overflow
 from ra_opt.split import optimise_split
 from ra_opt.split.exact import ExactSearch
 from ra_opt.split.regions import RegionSearch, quick_bound
+from support import brute_split
 from support.brute_force import TooLarge, graph_optimum, split_optimum
 from support.interpret import computes_the_same
 from support.refined import refined_bound
 from support.regions import small_regions
 
 SOLVER_WORK = 0.3
+QUICK_WORK = 0.05
 REGION_WORK = 0.01
 Z3_SECONDS = 1
+QUICK_TABLES = {"MOST_STATES": 400, "MOST_CELLS": 40_000}
+"""Where brute force gives up at the depth `BOUNDS`. Larger tables would take most of the time."""
+Z3_ONE_IN = 10
 
 
 class Depth(IntEnum):
-    """Each depth adds to the one before."""
+    """Each depth adds to the one before, but for the last."""
 
     HEURISTICS = 0
     """IRC and linear scan, and one round trip."""
@@ -45,11 +52,16 @@ class Depth(IntEnum):
     """Every variant of IRC, and both optimisers."""
     PROOFS = 2
     """The reference model, the exact model on its own, brute force and z3's search for anything cheaper."""
+    BOUNDS = 3
+    """Only the bounds of the `split` space, against brute force and now and then z3. It is quick."""
 
 
 def examine(prices, depth):
     """Raise an error if any property fails. Return the examination, for its figures."""
-    examination = Examination(prices)
+    examination = Examination(prices, quick=depth is Depth.BOUNDS)
+    if depth is Depth.BOUNDS:
+        examination.run_bounds()
+        return examination
     examination.run_heuristics(every_variant=depth > Depth.HEURISTICS)
     if depth >= Depth.OPTIMISERS:
         examination.run_optimisers(warm=depth < Depth.PROOFS)
@@ -62,8 +74,10 @@ def examine(prices, depth):
 class Examination:
     """Allocations and bounds are collected from everyone, and each new one is held against all others."""
 
-    def __init__(self, prices):
+    def __init__(self, prices, quick=False):
         self.prices, self.function = prices, prices.function
+        self.interpreting, self.work = not quick, QUICK_WORK if quick else SOLVER_WORK
+        """Whether z3 and the interpreter confirm what the checker accepts."""
         self.allocations = {}
         """Each distinct one, with its cost."""
         self.costs = {}
@@ -74,8 +88,9 @@ class Examination:
     def admit(self, name, space, allocation):
         if allocation not in self.allocations:
             check(self.function, allocation)
-            assert same_program(self.function, allocation, 60) is Verdict.SAME
-            assert computes_the_same(self.function, allocation), f"{name} computes other values"
+            if self.interpreting:
+                assert same_program(self.function, allocation, 60) is Verdict.SAME
+                assert computes_the_same(self.function, allocation), f"{name} computes other values"
             assert self.prices.stack_slots != 0 or not allocation.slots(), f"{name} uses the stack"
             self.allocations[allocation] = cost(self.prices, allocation)
         self.costs[name, space] = self.allocations[allocation]
@@ -113,11 +128,16 @@ class Examination:
     def run_optimisers(self, warm):
         """A warm start is what users get. A cold one leaves the model no heuristic to hide behind."""
         self.optimise("graph master", Space.GRAPH, lambda search: self.colour(search, "master", warm))
+        self.run_split_optimisers(warm)
+
+    def run_split_optimisers(self, warm):
         self.optimise("split model", Space.SPLIT, lambda search: self.split(search, warm))
         self.optimise("regions", Space.SPLIT, self.regions)
         with suppress(Overflow):
             self.bound(
-                "refined relaxation", Space.SPLIT, refined_bound(self.prices, len(self.function.values))
+                "refined relaxation",
+                Space.SPLIT,
+                refined_bound(self.prices, len(self.function.values), self.work),
             )
 
     def regions(self, search):
@@ -139,7 +159,7 @@ class Examination:
         optimise_graph(search, graph, start, model)
 
     def optimise(self, name, space, run):
-        search = Search(self.prices, Budget(SOLVER_WORK, deterministic=True))
+        search = Search(self.prices, Budget(self.work, deterministic=True))
         try:
             search.run(run)
         except Infeasible:
@@ -156,22 +176,30 @@ class Examination:
     def run_proofs(self):
         self.optimise("graph starts", Space.GRAPH, lambda search: self.colour(search, "starts", warm=False))
         self.optimise("exact model", Space.SPLIT, lambda search: ExactSearch(search).run(SOLVER_WORK))
-        bounded = self.prices.stack_slots is not None
-        for space, optimum, exact in (
-            (Space.GRAPH, graph_optimum, bounded or not self.function.has_ranges),
-            (Space.SPLIT, split_optimum, bounded),
-        ):
-            name = f"{space} brute force"
-            try:
-                least, allocation = optimum(self.prices) or (inf, None)
-            except (TooLarge, GaveUp):
-                self.tally[name, "gave up"] += 1
-            else:
-                if allocation:
-                    self.admit(name, space, allocation)
-                if exact:
-                    self.bound(name, space, least)
+        for space in Space:
+            self.brute_force(space)
             self.ask_z3(space)
+
+    def run_bounds(self):
+        self.run_heuristics(every_variant=False)
+        self.run_split_optimisers(warm=False)
+        with patch.multiple(brute_split, **QUICK_TABLES):
+            self.brute_force(Space.SPLIT)
+        if crc32(self.function.name.encode()) % Z3_ONE_IN == 0:
+            self.ask_z3(Space.SPLIT)
+
+    def brute_force(self, space):
+        name, optimum = f"{space} brute force", graph_optimum if space is Space.GRAPH else split_optimum
+        try:
+            least, allocation = optimum(self.prices) or (inf, None)
+        except (TooLarge, GaveUp):
+            self.tally[name, "gave up"] += 1
+            return
+        if allocation:
+            self.admit(name, space, allocation)
+            self.tally[name, "costs something"] += least > 0
+        if self.prices.stack_slots is not None or (space is Space.GRAPH and not self.function.has_ranges):
+            self.bound(name, space, least)
 
     def ask_z3(self, space):
         bounds = [amount for (_, own), amount in self.bounds.items() if own in (space, Space.SPLIT)]

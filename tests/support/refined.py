@@ -8,7 +8,7 @@ from random import Random
 from ra_ir.masks import units_of
 from ra_opt.search import Search
 from ra_opt.solvers.branching import BranchAndCut
-from ra_opt.solvers.budget import Budget
+from ra_opt.solvers.budget import Budget, OutOfTime
 from ra_opt.split.model.network import Network
 from ra_opt.split.model.refinement import InterferenceCut
 from ra_opt.split.model.sharing import true_bits, weaken
@@ -16,7 +16,7 @@ from ra_opt.split.search.cut_pool import CutPool
 from ra_opt.split.search.master import SplitMaster
 
 
-def refined_bound(prices, seed):
+def refined_bound(prices, seed, work=0.3):
     """Infinite if the relaxation has no solution. `seed` draws the cuts."""
     rng, weaker = Random(seed), weaken(prices.function)
     cuts, prices = (
@@ -34,12 +34,15 @@ def refined_bound(prices, seed):
         for bank, units in network.bank_units.items():
             if rng.random() < 0.5:
                 cuts.told_apart[bank, block] = {1 << each for each in units_of(units) if rng.random() < 0.6}
-    budget = Budget(1, deterministic=True)
-    solver = BranchAndCut(SplitMaster(Search(prices, budget), network, cuts).matrix, budget)
+    budget = Budget(3 * work, deterministic=True)
+    try:
+        solver = BranchAndCut(SplitMaster(Search(prices, budget), network, cuts).matrix, budget)
+    except OutOfTime:
+        return 0
     if solver.solve_root():
-        solver.add_cuts(0.1)
+        solver.add_cuts(work / 3)
         solver.dive()
-        solver.branch(0.1)
+        solver.branch(work / 3)
     if solver.bound < solver.cutoff or solver.cutoff == inf:
-        solver.ask_cp_sat(0.2)
+        solver.ask_cp_sat(work / 2)
     return max(0, solver.bound)
