@@ -15,7 +15,7 @@ from benchmarks.memory import python_peaks
 from benchmarks.toolchain import CORPUS, Execution, ToolFailed, build_ir, execute, stock_assembly
 from ra_heuristic import ALLOCATORS
 from ra_ir.errors import RaError
-from ra_ir.llvm import Module
+from ra_ir.llvm.module import Module
 from ra_ir.result import Result
 from ra_opt.driver.attempt import disagreements
 from ra_opt.driver.inputs import read_source

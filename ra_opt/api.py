@@ -16,7 +16,7 @@ from ra_opt.driver.attempt import disagreements
 from ra_opt.driver.inputs import Source, find_files, read_source
 from ra_opt.driver.job import Given, Job, Refusal
 from ra_opt.driver.pipeline import run_locally
-from ra_opt.driver.planning import Allocator, plan, require_known
+from ra_opt.driver.planning import Allocator, plan, require_known, with_baselines
 from ra_opt.driver.review import Review, plan_review, review
 from ra_opt.options import GREEDY, OPTIMAL, Options, Reading
 
@@ -71,10 +71,10 @@ def compare(
     An input is a function, or a file or folder, which is read with the keywords of `load`. An allocator is
     a name, or any callable that takes a `Function` and returns an `Allocation`.
     """
-    require_known(allocators)
     reading = Reading(
         **{each.name: options.pop(each.name) for each in fields(Reading) if each.name in options}
     )
+    allocators = with_baselines(allocators, reading)
     settings, planned = Options(**options), []
     for each in [inputs] if isinstance(inputs, Function | str | PathLike) else inputs:
         for source in _sources(each, reading, allocators):
@@ -98,7 +98,7 @@ def _source_of(function: Function) -> Source:
         raise InputError(f"expected one Function, not {type(function).__name__}; `load` returns a list")
     if function.greedy is None:
         return Source(None, (prepare(function),))
-    baselines = {(GREEDY, function.name): Given(GREEDY, function.greedy)}
+    baselines = {(GREEDY, function.name): Given(GREEDY, function.greedy, llvm_flags=())}
     return Source(None, (prepare(replace(function, greedy=None)),), baselines)
 
 

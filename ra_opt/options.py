@@ -1,7 +1,7 @@
 """The options of a run, which the command line and the Python API share."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
@@ -15,17 +15,18 @@ GREEDY = "llvm-greedy"
 BASELINES = {GREEDY: "greedy", "llvm-basic": "basic", "llvm-pbqp": "pbqp"}
 """Our names for the allocators of LLVM, and its own."""
 
-SUFFIXES = {
-    "ra": ".ra",
-    "json": ".json",
-    "mir": ".mir",
-    "ll": ".ll",
-    "bc": ".bc",
-    "c": ".c",
-    "dimacs": ".col",
-    "appel-george": "",
+SUFFIXES: dict[str, tuple[str, ...]] = {
+    "ra": (".ra",),
+    "json": (".json",),
+    "mir": (".mir",),
+    "ll": (".ll",),
+    "bc": (".bc",),
+    "c": (".c",),
+    "cpp": (".cpp", ".cc", ".cxx"),
+    "dimacs": (".col",),
+    "appel-george": (),
 }
-"""Each input format, with the suffix that names it."""
+"""Each input format, with the suffixes that name it."""
 
 LONGEST_TIME_LIMIT = 1e9
 LARGEST_MEMORY_LIMIT = 1e6
@@ -57,10 +58,16 @@ class Reading:
     """For a graph file."""
     target: str | None = None
     cflags: Sequence[str] = ()
+    llvm: str | int | Path | None = None
+    """A version, or the folder of a build or an installation."""
+    baselines: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Further allocators, by name: LLVM's, with these options."""
 
     def __post_init__(self) -> None:
         if isinstance(self.cflags, str):
             raise InputError("cflags must be a list of words, such as ['-O2', '-g']")
+        if not isinstance(self.baselines, Mapping) or str in map(type, self.baselines.values()):
+            raise InputError("baselines must map each name to a list of words, such as ['-regalloc=basic']")
         if self.input_format not in (None, *SUFFIXES):
             raise InputError(f"the format must be one of {', '.join(SUFFIXES)}, not {self.input_format!r}")
         if self.stack_slots is not None and not 0 <= self.stack_slots <= limits.STACK_SLOTS:

@@ -81,6 +81,11 @@ class Result:
             return None
         return gap(self.cost, self.lower_bound)
 
+    @property
+    def is_baseline(self) -> bool:
+        """Whether the allocator is LLVM's, as it comes or with options of the user's."""
+        return self.allocator.startswith("llvm-") or "baseline" in self.options
+
     def to_json(self) -> dict[str, Any]:
         keys = (each.name for each in fields(self) if each.name not in ("allocation", "colouring"))
         return {key: getattr(self, key) for key in keys}

@@ -16,11 +16,12 @@ from ra_ir.function import Function
 from ra_ir.result import Result, Status
 from ra_opt.batch.fingerprints import Inputs
 from ra_opt.batch.renames import find_renames, is_gone
+from ra_opt.batch.reuse import Reusable
 from ra_opt.batch.store import Key, Record, Store, digest
 from ra_opt.driver.inputs import Source
 from ra_opt.driver.job import Given, Job, name_of
 from ra_opt.driver.planning import plan
-from ra_opt.options import BASELINES, OPTIMAL, Choice, Options, Z3Check
+from ra_opt.options import OPTIMAL, Choice, Options, Z3Check
 from ra_opt.smt import Verdict
 
 DECISIVE_OPTIONS = "objective", "model", "seed", "deterministic"
@@ -45,15 +46,17 @@ class Agenda:
         self.allocators = list(dict.fromkeys(allocators))
         self.keys: list[Key] = []
         """Every function that was asked for, done or not, in input order."""
-        self.jobs: dict[Job, Key] = {}
-        """What is left."""
+        self.jobs: dict[Job, dict[Key, str | None]] = {}
+        """What is left. One job serves all equal functions: each one's key, with the name of its file."""
         self._inputs = Inputs(store, {})
+        self._identities: dict[Key, str] = {}
+        self._reusable = Reusable(store.folder)
 
     def baselines(self) -> list[str]:
         """The allocators for which llc runs as the inputs are read. Another version's rows are all redone."""
         old = (each for each in self.store.records.values() if not each.is_of_this_version)
         wanted = {*self.allocators, *(row.allocator for each in old for row in each.results)}
-        return [each for each in (*BASELINES, OPTIMAL) if each in wanted]
+        return sorted(wanted)
 
     def add_bad_file(self, path: Path, error: RaError) -> None:
         """Its row names no function. Older records of the file stay, as the trouble may pass."""
@@ -76,6 +79,9 @@ class Agenda:
         store, sources = self.store, {str(path.resolve()): source for path, source in read.items()}
         contents = {(file, each.name): each for file, source in sources.items() for each in source.contents}
         self._inputs = Inputs(store, contents)
+        self._identities = {
+            (file, name): each for file in sources for name, each in sources[file].identities.items()
+        }
         for key in [key for key in store.records if not key[1] and key not in self.keys]:
             if key[0] in sources or is_gone(key[0]):
                 store.remove(key)  # It only says that the file could not be read.
@@ -87,6 +93,8 @@ class Agenda:
         }
         self._set_aside_what_is_outdated(planned, sources)
         self.keys += planned
+        self._copy_from_equal_functions(planned)
+        shared: dict[str, Job] = {}
         for key, job in planned.items():
             if record := store.records.get(key):
                 if record.is_of_this_version:
@@ -94,18 +102,48 @@ class Agenda:
                 else:
                     job = self._renewal(job, record, sources[key[0]])
             if job.allocators:
-                self.jobs[job] = key
+                self.jobs.setdefault(shared.setdefault(self._question(key, job), job), {})[key] = job.file
+            elif key in self._identities and self._identities[key] not in self._reusable:
+                self._reusable.keep(self._identities[key], self._load(key))
         if gone := sorted({file for file, _ in store.records.keys() - set(self.keys) if is_gone(file)}):
             self.tell(f"the folder also keeps the results of files that are gone: {_some_of(gone)}")
 
     def save(self, job: Job, results: Sequence[Result]) -> None:
-        key = self.jobs[job]
-        content, record = self._inputs.contents[key], self.store.records.get(key)
-        baselines = {**(record.baselines if record else {}), **_baseline_digests(job)}
-        places = {name: place for place, name in enumerate(self.allocators)}
+        places, digests = {name: place for place, name in enumerate(self.allocators)}, _baseline_digests(job)
         rows = sorted(results, key=lambda each: places.get(each.allocator, -1))
+        if identity := self._identities.get(next(iter(self.jobs[job]))):
+            self._reusable.keep(identity, rows)
+        for place, (key, file) in enumerate(self.jobs[job].items()):
+            record = self.store.records.get(key)
+            baselines = {**(record.baselines if record else {}), **digests}
+            self._save(key, _copies(rows, file, key[1]) if place else rows, baselines)
+
+    def _save(self, key: Key, rows: Sequence[Result], baselines: Mapping[str, str]) -> None:
+        content = self._inputs.contents[key]
         function = content if isinstance(content, Function) else None
         self.store.save(key, self._inputs.fingerprints[key], function, rows, baselines)
+
+    def _copy_from_equal_functions(self, planned: Mapping[Key, Job]) -> None:
+        """A function that is new in one file, such as an inline one, may have been done for another."""
+        records = self.store.records
+        keys = [key for key in planned if isinstance(self._inputs.contents[key], Function)]
+        done = {
+            self._identity(key): key for key in keys if key in records and records[key].is_of_this_version
+        }
+        for key in keys:
+            twin = done.get(self._identity(key))
+            if twin and key not in records and not _changed_baselines(planned[key], records[twin]):
+                self._save(key, _copies(self._load(twin), planned[key].file, key[1]), records[twin].baselines)
+
+    def _identity(self, key: Key) -> str:
+        """Where this is equal, an allocation of one function is one of the other."""
+        return self._identities.get(key) or self._inputs.fingerprints[key]
+
+    def _question(self, key: Key, job: Job) -> str:
+        """Jobs that agree in this have the same function, the same work to do, and the same to start from."""
+        known = [[(row.allocator, row.space, row.cost) for row in rows] for rows in (job.earlier, job.kept)]
+        work = [name_of(each) for each in job.allocators], job.spaces, _baseline_digests(job)
+        return digest([self._identity(key), work, known])
 
     def _follow_renames(self, sources: Mapping[str, Source]) -> None:
         renames = find_renames(self._inputs)
@@ -182,7 +220,9 @@ class Agenda:
         searches = tuple(row for row in self._load(record.key) if row.allocator == OPTIMAL)
         spaces = [row.space for row in searches if row.space]
         spaces += job.searched_spaces() if OPTIMAL in self.allocators else ()
-        allocators = dict.fromkeys([*(row.allocator for row in record.results), *self.allocators])
+        # A baseline of the user's runs only when it is asked for, as its options are not read from a record.
+        stored = (row.allocator for row in record.results if "baseline" not in row.options)
+        allocators = dict.fromkeys([*stored, *self.allocators])
         alone = replace(source, contents=(self._inputs.contents[record.key],))
         [job] = plan(alone, list(allocators), self.options)
         return replace(job, earlier=searches, spaces=tuple(dict.fromkeys(spaces)))
@@ -203,6 +243,10 @@ class Agenda:
         return list(map(translated, rows))
 
 
+def _copies(rows: Sequence[Result], file: str | None, function: str) -> list[Result]:
+    return [replace(each, file=file, function=function, seconds=0.0) for each in rows]
+
+
 def _baseline_digests(job: Job) -> dict[str, str]:
     """llc is known by what it does, which its version does not tell: it may be patched, or wrapped.
 
@@ -211,7 +255,9 @@ def _baseline_digests(job: Job) -> dict[str, str]:
     given = {each.name: each for each in job.allocators if isinstance(each, Given)}
     if job.greedy and OPTIMAL in job.allocators:
         given[OPTIMAL] = job.greedy
-    return {name: digest(repr(each.solution)) for name, each in given.items()}
+    return {
+        name: digest(repr(each.solution) + " ".join(each.llvm_flags or ())) for name, each in given.items()
+    }
 
 
 def _changed_baselines(job: Job, record: Record) -> set[str]:

@@ -4,6 +4,7 @@
 replaced whole or not at all. `results.jsonl` is a copy of their rows, in the order in which they ended.
 It is made afresh whenever a batch starts, so a line that a kill or a full disk cut short does no harm.
 `set-aside/1`, `set-aside/2` and so on are folders of the same form, with records that had to make way.
+`reuse/` is what `ra-opt cc --reuse` reads.
 
 Version 1 of a record lacks `baselines`, and its fingerprint covers the options and versions too.
 """
@@ -26,6 +27,7 @@ from ra_ir.formats.json_form import read_json, write_json
 from ra_ir.formats.stored import Stored
 from ra_ir.function import Function
 from ra_ir.result import Result
+from ra_opt.batch import reuse
 from ra_opt.driver.files import DRAFT_PREFIX, write_whole
 from ra_opt.driver.pipeline import versions
 
@@ -73,7 +75,7 @@ class Store:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InputError("another batch is writing to it", str(folder)) from None
-            for pattern in f"{DRAFT_PREFIX}*", f"records/{DRAFT_PREFIX}*":
+            for pattern in f"{DRAFT_PREFIX}*", f"records/{DRAFT_PREFIX}*", f"{reuse.FOLDER}/{DRAFT_PREFIX}*":
                 for draft in Path(folder).glob(pattern):
                     draft.unlink()
             store = cls(folder)
@@ -173,7 +175,8 @@ class Store:
 
 def is_stored_in(folder: str | Path, file: Path) -> bool:
     """Whether `file` is one of the batch's own, and so no input."""
-    return any(file.resolve().is_relative_to(Path(folder, each).resolve()) for each in ("records", SET_ASIDE))
+    own = "records", SET_ASIDE, reuse.FOLDER
+    return any(file.resolve().is_relative_to(Path(folder, each).resolve()) for each in own)
 
 
 def digest(content: object) -> str:

@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import argparse
+import re
 import shlex
 from dataclasses import fields
 from enum import StrEnum
@@ -19,7 +20,7 @@ ALLOCATOR_NAMES = "optimal, irc or a variant of it, linear-scan, llvm-greedy, ll
 
 def settings(kind: type[Settings], arguments: argparse.Namespace) -> Settings:
     """Each field of these classes is an option of the same name, and holds that option's default."""
-    given = {each.name: getattr(arguments, each.name) for each in fields(kind)}
+    given = {each.name: getattr(arguments, each.name, None) for each in fields(kind)}
     return kind(**{name: value for name, value in given.items() if value is not None})
 
 
@@ -31,8 +32,15 @@ def add_common(parser: argparse.ArgumentParser) -> None:
     add("--machine", metavar="NAME|FILE", help="for .ra and .json, in place of the file's own machine")
     add("--stack-slots", type=int, metavar="N", help="the size of the stack, in place of the machine's")
     add("--registers", type=int, metavar="K", help="for a graph file, how many registers there are")
-    add("--target", metavar="TRIPLE", help="for C and LLVM IR, such as riscv64-linux-gnu")
-    add("--cflags", type=shlex.split, action="extend", metavar="FLAGS", help="for C, options for clang")
+    add("--target", metavar="TRIPLE", help="for C, C++ and LLVM IR, such as riscv64-linux-gnu")
+    add(
+        "--cflags",
+        type=shlex.split,
+        action="extend",
+        metavar="FLAGS",
+        help="for C and C++, options for clang",
+    )
+    add("--llvm", metavar="VERSION|PREFIX", help="which LLVM compiles: 19 to 22, or the folder of a build")
 
     add = parser.add_argument_group("allocation").add_argument
     add(
@@ -65,6 +73,26 @@ def add_allocators(parser: argparse.ArgumentParser) -> None:
         metavar="A,B,...",
         help=f"any of {ALLOCATOR_NAMES} (default: irc,optimal)",
     )
+    parser.add_argument(
+        "--baseline",
+        action=_Baseline,
+        dest="baselines",
+        metavar="NAME='FLAGS'",
+        help="LLVM's allocator with these options of llc, as one more allocator; repeatable",
+    )
+
+
+class _Baseline(argparse.Action):
+    def __call__(self, _: object, arguments: argparse.Namespace, text: object, option: object = None) -> None:
+        (name, equals, flags), known = str(text).partition("="), arguments.baselines or {}
+        if not equals or not re.fullmatch(r"\w[\w.+-]*", name):
+            raise argparse.ArgumentError(self, f"{text!r} is not a name, `=` and options for llc")
+        if name in known:
+            raise argparse.ArgumentError(self, f"two baselines are called {name}")
+        try:
+            arguments.baselines = known | {name: shlex.split(flags)}
+        except ValueError as fault:
+            raise argparse.ArgumentError(self, f"{text!r}: {fault}") from None
 
 
 def add_html(parser: argparse.ArgumentParser) -> None:

@@ -33,19 +33,23 @@ def run(arguments: argparse.Namespace) -> int:
     from ra_opt.cli import running
     from ra_opt.driver.inputs import find_files
     from ra_opt.driver.pipeline import run_locally
-    from ra_opt.driver.planning import require_known
+    from ra_opt.driver.planning import with_baselines
     from ra_reports.tables import format_comparison
 
     reading, options = settings(Reading, arguments), settings(Options, arguments)
-    require_known(arguments.allocators)
+    arguments.allocators = with_baselines(arguments.allocators, reading)
     files = [each for each in find_files(arguments.inputs, reading) if not is_stored_in(arguments.out, each)]
     with ExitStack() as stack:
         client = arguments.scheduler and stack.enter_context(connect(arguments.scheduler))
         store = stack.enter_context(Store.writing(arguments.out))
         agenda = Agenda(store, arguments.allocators, options, settings(Choice, arguments), running.warn)
         all_read = _read(files, arguments, agenda)
-        jobs, undone = list(agenda.jobs), set(agenda.jobs.values())
-        running.warn(f"{len(jobs)} to do, {len(agenda.keys) - len(jobs)} done already")
+        jobs, undone = list(agenda.jobs), {key for keys in agenda.jobs.values() for key in keys}
+        repeats = len(undone) - len(jobs)
+        running.warn(
+            f"{len(jobs)} to do, {len(agenda.keys) - len(undone)} done already"
+            + (f", {repeats} the same as another" if repeats else "")
+        )
         store.rewrite_rows(leave_out=undone)
         finished = run_on_cluster(jobs, client) if client else run_locally(jobs, arguments.jobs)
         try:

@@ -12,7 +12,7 @@ from ra_ir.function import Function
 from ra_ir.result import Result
 from ra_opt.cli.arguments import Commands, add_allocators, add_common, add_html, settings
 from ra_opt.driver.files import require_writable
-from ra_opt.options import OPTIMAL, Choice, Options
+from ra_opt.options import OPTIMAL, Choice, Options, Reading
 from ra_reports.render import Style, number
 
 
@@ -35,12 +35,12 @@ def add_parsers(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ra_opt.cli import running
-    from ra_opt.driver.planning import plan, require_known
+    from ra_opt.driver.planning import plan, with_baselines
     from ra_reports.tables import format_comparison
 
     options, choice = settings(Options, arguments), settings(Choice, arguments)
+    arguments.allocators = with_baselines(arguments.allocators, settings(Reading, arguments))
     allocators, limit = arguments.allocators, arguments.fail_above
-    require_known(allocators)
     if limit is not None and not limit >= 0:
         raise InputError("--fail-above takes a percentage of 0 or more")
     if limit is not None and OPTIMAL not in allocators:

@@ -22,7 +22,7 @@ from ra_opt.driver.inputs import Source, find_files, read_side_by_side, read_sou
 from ra_opt.driver.job import Job
 from ra_opt.driver.pipeline import Finished, run_locally
 from ra_opt.driver.planning import require_found
-from ra_opt.options import BASELINES, Choice, Reading
+from ra_opt.options import Choice, Reading
 from ra_reports.render import Style, printable
 from ra_reports.standings import FunctionKey, function_key
 
@@ -161,7 +161,7 @@ def exit_status(results: Sequence[Result]) -> int:
 def _failures(results: Sequence[Result]) -> Iterator[Result]:
     allocated = {function_key(each) for each in results if each.checked}
     for each in results:
-        inexpressible = each.allocator in BASELINES and each.space is None
+        inexpressible = each.is_baseline and each.space is None
         if each.status is Status.ERROR or not (inexpressible or function_key(each) in allocated):
             yield each
 

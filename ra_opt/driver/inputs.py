@@ -20,11 +20,12 @@ from ra_opt.driver.workers.worker import Fault, Parent, Worker
 from ra_opt.options import BASELINES, GREEDY, OPTIMAL, SUFFIXES, Options, Reading
 
 if TYPE_CHECKING:
-    from ra_ir.llvm import Module
+    from ra_ir.llvm.module import Module
 
 Content = Function | GraphProblem | Refusal
 
 OWN_FORMATS = {"ra": read_text, "json": read_json}
+_FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Source:
     """For input that goes through LLVM, the way back there."""
     warnings: tuple[str, ...] = ()
     """What clang and llc warned of, and the options that are ignored. One may have several lines."""
+    identities: Mapping[str, str] = field(default_factory=dict)
+    """For each function that came through the plugin, what it is known by in any file and under any name."""
 
     def greedy(self, function: str) -> Given | None:
         """None unless the file goes through LLVM, and was read for `optimal` or for greedy itself."""
@@ -59,10 +62,11 @@ def find_files(paths: Iterable[str | Path], reading: Reading) -> list[Path]:
 
 def _search(folder: Path, reading: Reading) -> Iterator[Path]:
     if reading.input_format:
-        wanted = {"", SUFFIXES[reading.input_format]}
+        wanted = {"", *SUFFIXES[reading.input_format]}
     else:
         # C cannot be compiled without a target, and often just lies beside the IR that was made from it.
-        wanted = set(SUFFIXES.values()) - {""} - (set() if reading.target else {".c"})
+        left_out = () if reading.target else ("c", "cpp")
+        wanted = {suffix for suffix, name in _FORMATS.items() if name not in left_out}
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
         if path.suffix.lower() in wanted and not hidden and not path.is_dir():
@@ -72,10 +76,9 @@ def _search(folder: Path, reading: Reading) -> Iterator[Path]:
 def format_of(path: Path, reading: Reading) -> str:
     if not path.exists():
         raise InputError("no such file or folder", str(path))
-    named = (name for name, suffix in SUFFIXES.items() if suffix and suffix == path.suffix.lower())
-    if name := reading.input_format or next(named, None):
+    if name := reading.input_format or _FORMATS.get(path.suffix.lower()):
         return name
-    known = ", ".join(filter(None, SUFFIXES.values()))
+    known = ", ".join(_FORMATS)
     raise InputError(f"its suffix is none of {known}: name its format with --input-format", str(path))
 
 
@@ -118,10 +121,11 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
 
 
 def _read_with_llvm(path: Path, language: str, reading: Reading, allocators: Collection[object]) -> Source:
-    from ra_ir.llvm import open_module
-    from ra_ir.llvm.toolchain.tools import FOR_MIR
+    from ra_ir.llvm.opening import open_module
+    from ra_ir.llvm.toolchain.installation import find_llvm
 
-    file, module = str(path), open_module(path, reading.target, reading.cflags, language)
+    llvm = None if reading.llvm is None else find_llvm(reading.llvm)
+    file, module = str(path), open_module(path, reading.target, reading.cflags, language, llvm)
     if reading.machine and any(each.machine.name != reading.machine for each in module.functions):
         raise InputError(f"it is for {module.triple}, which --machine cannot change", file)
     functions = [
@@ -130,21 +134,22 @@ def _read_with_llvm(path: Path, language: str, reading: Reading, allocators: Col
     ]
     contents: tuple[Content, ...] = (*functions, *(Refusal(*each) for each in module.refusals))
     baselines = {}
-    for allocator in BASELINES:
+    for allocator in *BASELINES, *reading.baselines:
         if allocator not in allocators and not (allocator == GREEDY and OPTIMAL in allocators):
             continue
         started = time.monotonic()
+        flags = tuple(each for each in reading.baselines.get(allocator, ()) if each != "-mllvm")
         try:
-            found = module.baseline(BASELINES[allocator])
+            found = module.baseline(BASELINES.get(allocator, BASELINES[GREEDY]), flags)
         except InputError as error:
             if allocator in allocators:
                 raise
             found = {each.name: error.cause for each in contents}
-            if FOR_MIR.has("llc"):  # MIR can be read where there is no LLVM.
+            if module.llvm.has("llc"):  # MIR can be read where there is no LLVM.
                 module.warnings.append(f"no search can start from greedy's allocation: {error.cause}")
         # LLVM allocates a whole module at once, so each function is charged its share of the time, by size.
         pace = (time.monotonic() - started) / max(1, sum(each.size for each in contents))
         for each in contents:
             outcome = found.get(each.name, "LLVM's output lacks it")
-            baselines[allocator, each.name] = Given(allocator, outcome, pace * each.size)
+            baselines[allocator, each.name] = Given(allocator, outcome, pace * each.size, flags)
     return Source(file, contents, baselines, module, tuple(module.warnings))

@@ -64,6 +64,8 @@ class Given:
     name: str
     solution: Any
     seconds: float = 0.0
+    llvm_flags: tuple[str, ...] | None = None
+    """If the allocator is LLVM's, the options that the user gave it."""
 
 
 def name_of(allocator: str | Given) -> str:

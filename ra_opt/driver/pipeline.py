@@ -104,9 +104,9 @@ class _Pipeline:
                 raise IllegalAllocation(given.solution)
             self._keep(attempt, given.solution)
         except IllegalAllocation as fault:
-            if given.name in BASELINES:
+            if given.llvm_flags is not None:
                 attempt.space = None
-            attempt.fail(Status.UNSUPPORTED if given.name in BASELINES else Status.ERROR, fault)
+            attempt.fail(Status.ERROR if given.llvm_flags is None else Status.UNSUPPORTED, fault)
         return attempt
 
     def _space_of(self, heuristic: str) -> Space:
@@ -213,7 +213,7 @@ class _Pipeline:
 
     def _carry_over(self, result: Result) -> Attempt:
         """A kept row, as far as bounds are concerned."""
-        is_heuristic = result.allocator not in (OPTIMAL, *BASELINES)
+        is_heuristic = result.allocator != OPTIMAL and not result.is_baseline
         space = self._space_of(result.allocator) if is_heuristic and self.searched else result.space
         attempt = self._restore(result, space)
         attempt.reason = result.reason
@@ -282,6 +282,10 @@ def _described(fault: RaError) -> str:
 
 
 def _result(job: Job, attempt: Attempt, omission: str | None = None, **details: Any) -> Result:
+    options = asdict(job.options)
+    for each in job.allocators:
+        if isinstance(each, Given) and each.name == attempt.allocator and each.name not in BASELINES:
+            options |= {} if each.llvm_flags is None else {"baseline": list(each.llvm_flags)}
     return Result(
         file=job.file,
         function=job.problem.name,
@@ -299,7 +303,7 @@ def _result(job: Job, attempt: Attempt, omission: str | None = None, **details: 
         stopped=attempt.stopped,
         z3=str(attempt.z3),
         seconds=round(attempt.seconds, 4),
-        options=asdict(job.options),
+        options=options,
         versions=versions(),
         **details,
     )

@@ -13,9 +13,9 @@ from ra_opt.driver.function_problem import FunctionProblem
 from ra_opt.driver.graph_problem import GraphProblem
 from ra_opt.driver.inputs import Content, Source
 from ra_opt.driver.job import Given, Job, Problem, Refusal
-from ra_opt.options import BASELINES, OPTIMAL, Choice, Options
+from ra_opt.options import BASELINES, OPTIMAL, Choice, Options, Reading
 
-NOT_FOR_LLVM = "LLVM allocates only .mir, .ll, .bc and .c files"
+NOT_FOR_LLVM = "LLVM allocates only .mir, .ll, .bc, .c and .cpp files"
 
 Allocator = str | Callable[[Function], Allocation]
 """The name of one of ra-opt's or LLVM's allocators, or the user's own."""
@@ -34,6 +34,15 @@ def require_known(allocators: Iterable[Allocator]) -> None:
             raise InputError(f"there is no allocator {allocator!r}; there are {', '.join(known)}")
 
 
+def with_baselines(allocators: Sequence[Allocator], reading: Reading) -> list[Allocator]:
+    """The allocators that were named, which must exist, and then each of the user's baselines."""
+    for name in reading.baselines:
+        if name in (OPTIMAL, *ALLOCATORS, *BASELINES):
+            raise InputError(f"{name} is an allocator already: give the baseline another name")
+    require_known(each for each in allocators if callable(each) or each not in reading.baselines)
+    return [*allocators, *(name for name in reading.baselines if name not in allocators)]
+
+
 def plan(
     source: Source,
     allocators: Sequence[Allocator],
@@ -47,9 +56,9 @@ def plan(
     def resolve(allocator: Allocator, function: Content) -> str | Given:
         if not isinstance(allocator, str):
             return _run_callable(allocator, function)
-        if allocator in BASELINES:
-            return source.baselines.get((allocator, function.name), Given(allocator, NOT_FOR_LLVM))
-        return allocator
+        if allocator == OPTIMAL or allocator in ALLOCATORS:
+            return allocator
+        return source.baselines.get((allocator, function.name), Given(allocator, NOT_FOR_LLVM, llvm_flags=()))
 
     return [
         Job(

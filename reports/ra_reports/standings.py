@@ -27,7 +27,7 @@ def checked_cost(result: Result) -> float | None:
 
 def outcome(result: Result) -> str:
     """The status, but `inexpressible` for an allocation of LLVM's that the IR has no form for."""
-    if not result.checked and result.space is None and result.allocator.startswith("llvm-"):
+    if not result.checked and result.space is None and result.is_baseline:
         return "inexpressible"
     return str(result.status)
 

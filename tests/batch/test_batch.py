@@ -176,3 +176,18 @@ def test_a_cluster_that_loses_a_worker(cli, many, tmp_path_factory):
     assert [json.loads(line) | {"seconds": 0} for line in out.splitlines()] == [
         row | {"seconds": 0} for row in local
     ]
+
+
+def test_a_function_that_several_files_have_is_done_once(cli):
+    def of(file):
+        return [(row["function"], row["allocator"], row["cost"]) for row in rows() if row["file"] == file]
+
+    for name in "second.ra", "third.ra":
+        Path(name).write_text(Path("sample.ra").read_text())
+    first = cli("batch sample.ra second.ra --out out --time-limit 0")
+    assert "3 to do, 0 done already, 3 the same as another" in first.err
+    later = cli("batch sample.ra second.ra third.ra --out out")
+    assert "2 to do, 3 done already, 4 the same as another" in later.err
+    assert sorted(of("sample.ra")) == sorted(of("second.ra")) == sorted(of("third.ra"))
+    assert ("rare_call", "optimal", 2.5) in of("third.ra")
+    assert {row["file"] for row in rows() if row["seconds"]} == {"sample.ra"}

@@ -62,3 +62,27 @@ def test_a_folder_offers_its_c_files_only_with_a_target(cli):
         return {row["function"] for row in cli(f"compare . --allocators irc --json {options}").rows}
 
     assert names("--target riscv64-linux-gnu --cflags -DSCALE=3") - names("") == {"twice"}
+
+
+def test_a_baseline_is_one_more_row_against_the_same_search(cli):
+    line = f"compare {C} --allocators llvm-basic,optimal --baseline mine=-regalloc=basic --z3 off --json"
+    basic, optimal, mine = cli(line).rows
+    assert (mine["allocator"], mine["options"]["baseline"]) == ("mine", ["-regalloc=basic"])
+    assert (mine["cost"], mine["lower_bound"]) == (basic["cost"], optimal["cost"])
+
+
+@pytest.mark.parametrize(
+    ("option", "complaint"),
+    [
+        ("--baseline mine=-no-such-option", "Unknown command line argument '-no-such-option'"),
+        ("--baseline irc=-O1", "irc is an allocator already"),
+        ("--baseline mine", "is not a name, `=` and options"),
+        ("--baseline a=-O1 --baseline a=-O3", "two baselines are called a"),
+        ("--llvm 18", "ra-opt works with LLVM 19 to 22, not 18"),
+        ("--llvm nowhere", "a folder that has bin/llc; not nowhere"),
+    ],
+)
+def test_a_bad_choice_of_llvm_is_named(cli, option, complaint):
+    outcome = cli(f"compare {C} {option}")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert complaint in outcome.err

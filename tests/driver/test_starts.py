@@ -76,7 +76,7 @@ def test_an_llc_that_fails_is_an_error_only_if_greedy_was_asked_for(cli, greedy,
     def fail(*_):
         raise InputError("llc failed")
 
-    monkeypatch.setattr("ra_ir.llvm.Module.baseline", fail)
+    monkeypatch.setattr("ra_ir.llvm.module.Module.baseline", fail)
     outcome = cli(f"allocate in.mir {AT_ONCE}")
     assert (outcome.status, "no search can start from greedy's allocation" in outcome.err) == (0, True)
     assert cli("allocate in.mir --allocator llvm-greedy").status == 2

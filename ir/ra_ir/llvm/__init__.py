@@ -1,6 +1,6 @@
 """LLVM 19 as a source of functions, and as the back end that finishes them.
 
-Start with `module`, which runs clang and llc by `toolchain`, and takes each function through these stages:
+Start with `opening`. It runs clang and llc by `toolchain`, and each function goes through these stages:
 
     mir/        MIR as text
     target/     what is known of each target; `generate` takes most of it from LLVM
@@ -10,6 +10,13 @@ Start with `module`, which runs clang and llc by `toolchain`, and takes each fun
     resume/     what llc needs in order to go on from MIR
 """
 
-from ra_ir.llvm.module import Module, RefusedFunction, open_module
+from typing import Any
 
-__all__ = ["Module", "RefusedFunction", "open_module"]
+
+def __getattr__(name: str) -> Any:
+    """`open_module` loads when it is first used, as collecting from a build needs none of the stages."""
+    if name != "open_module":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ra_ir.llvm.opening import open_module
+
+    return open_module

@@ -1,17 +1,15 @@
-"""One input file of LLVM's: its functions, and the ways back to assembly."""
+"""One input file, taken through MIR text: its functions, and the ways back to assembly."""
 
-import platform
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ra_ir import limits
 from ra_ir.allocation import Allocation
 from ra_ir.check.checker import check
 from ra_ir.errors import IllegalAllocation, InputError, Unsupported
 from ra_ir.formats.stored import located, read_file
-from ra_ir.llvm.mir.document import MirFile, MirFunction, find_triple, parse_file
+from ra_ir.llvm.mir.document import MirFile, MirFunction, parse_file
 from ra_ir.llvm.read.reader import LiftedFunction, read_function, size_of
 from ra_ir.llvm.readback import read_allocation
 from ra_ir.llvm.resume import stack_guard
@@ -22,6 +20,7 @@ from ra_ir.llvm.target.facts import facts_for
 from ra_ir.llvm.target.function_facts import infer_facts
 from ra_ir.llvm.target.specs import target_for
 from ra_ir.llvm.toolchain import tools
+from ra_ir.llvm.toolchain.installation import Llvm
 from ra_ir.llvm.write.writer import write_function
 
 BASELINES = ("greedy", "basic", "pbqp")
@@ -37,42 +36,14 @@ class RefusedFunction(NamedTuple):
     reason: str
 
 
-def open_module(
-    path: str | Path, target: str | None = None, cflags: Sequence[str] = (), language: str | None = None
-) -> "Module":
-    """Read a `.mir`, `.ll`, `.bc` or `.c` file. Only the first needs none of LLVM's programs.
-
-    `target` is a triple, for input that names none. `language` stands in for the suffix.
-    """
-    path = Path(path)
-    language = language or path.suffix.lower().removeprefix(".")
-    if target and "-" not in target:
-        target += "-linux-gnu"
-    with located(str(path)):
-        if language not in ("mir", "ll", "bc", "c"):
-            raise InputError("LLVM's input must be .mir, .ll, .bc or .c")
-        if not path.is_file():
-            raise InputError("there is no such file")
-        limits.require("bytes in a file", path.stat().st_size, limits.FILE_BYTES)
-        warnings: list[str] = []
-        llc_flags: list[str] = []
-        if language == "c":
-            target = target or f"{platform.machine().lower()}-linux-gnu"
-            text, llc_flags = tools.compile_c(path, target, target_for(target), cflags, warnings.append)
-        else:
-            text = tools.disassemble(path) if language == "bc" else read_file(path)
-            warnings += ["--cflags is ignored, as this is no C"] if cflags else []
-        limits.require("bytes of IR", len(text), limits.FILE_BYTES)
-        return Module(str(path), text, language == "mir", target, llc_flags, warnings)
-
-
 class Module:
     def __init__(
         self,
         file: str,
         text: str,
         is_mir: bool,
-        triple: str | None,
+        triple: str,
+        llvm: Llvm,
         llc_flags: Sequence[str] = (),
         warnings: Sequence[str] = (),
     ) -> None:
@@ -80,11 +51,7 @@ class Module:
         self.warnings = list(warnings)
         """What the user should be told, each once. Running llc again may add more."""
         given = parse_file(text) if is_mir else None
-        if (named := find_triple(text) or triple) is None:
-            raise InputError("it names no target triple; give one with --target")
-        self.triple, self._target = named, target_for(named)
-        if triple and target_for(triple) is not self._target:
-            raise InputError(f"it is for {named}, which --target {triple} cannot change")
+        self.triple, self._target, self.llvm = triple, target_for(triple), llvm
         stop = f"-stop-before={self._target.allocator_pass}"
         self._mir = given or parse_file(self._llc("ir", text, stop).decode())
         self._lifted: dict[str, LiftedFunction] = {}
@@ -97,7 +64,7 @@ class Module:
                     self._obstacle = f"LLVM cannot finish {function.name} from MIR: {obstacle.reason}"
                     if not obstacle.may_judge:
                         raise Unsupported(obstacle.reason)
-                facts, frame = facts_for(self._target.name), self._mir.frame(function, named)
+                facts, frame = facts_for(self._target.name), self._mir.frame(function, triple)
                 own = infer_facts(facts, frame)
                 self._lifted[function.name] = read_function(function, facts, frame, own)
             except Unsupported as reason:
@@ -129,26 +96,28 @@ class Module:
         """Send one of LLVM's own allocations down the same path as `write`, so that both can be compared."""
         self._finish(self._allocated_by(name), Path(path))
 
-    def baseline(self, name: str) -> dict[str, Allocation | str]:
+    def baseline(self, name: str, flags: Sequence[str] = ()) -> dict[str, Allocation | str]:
         """The allocation that `write_baseline` writes, not checked yet, or why the IR cannot express it."""
         try:
-            return self._read_back(self._allocated_by(name).functions)
+            return self._read_back(self._allocated_by(name, flags).functions)
         except InputError as error:
             if not _OUT_OF_REGISTERS.search(error.cause):
                 raise
-        return self._baseline_in_parts(name, [each.mir for each in self._lifted.values()])
+        return self._baseline_in_parts(name, flags, [each.mir for each in self._lifted.values()])
 
-    def _baseline_in_parts(self, name: str, functions: Sequence[MirFunction]) -> dict[str, Allocation | str]:
+    def _baseline_in_parts(
+        self, name: str, flags: Sequence[str], functions: Sequence[MirFunction]
+    ) -> dict[str, Allocation | str]:
         """llc gives up on a whole module for one function, and does not name it. So halve the module."""
         try:
             names = {each.name for each in functions}
-            allocated = self._allocated_by(name, MirFile(self._mir.module, tuple(functions)))
+            allocated = self._allocated_by(name, flags, MirFile(self._mir.module, tuple(functions)))
             return self._read_back([each for each in allocated.functions if each.name in names])
         except InputError as error:
             if len(functions) < 2:
                 return {each.name: error.cause.partition("\n")[0] for each in functions}
         first, second = functions[: len(functions) // 2], functions[len(functions) // 2 :]
-        return self._baseline_in_parts(name, first) | self._baseline_in_parts(name, second)
+        return self._baseline_in_parts(name, flags, first) | self._baseline_in_parts(name, flags, second)
 
     def read_allocated(self, path: str | Path) -> dict[str, Allocation | str]:
         """Each function's allocation in a MIR file, not checked yet, or why the IR cannot express it."""
@@ -168,10 +137,10 @@ class Module:
                     found[function.name] = str(reason)
         return found
 
-    def _allocated_by(self, name: str, part: MirFile | None = None) -> MirFile:
+    def _allocated_by(self, name: str, further: Sequence[str] = (), part: MirFile | None = None) -> MirFile:
         if name not in BASELINES:
             raise InputError(f"LLVM's allocators are {', '.join(BASELINES)}, not {name}")
-        flags = ["-stop-after=stack-slot-coloring", f"-regalloc={name}"]
+        flags = ["-stop-after=stack-slot-coloring", f"-regalloc={name}", *further]
         if self._ir is not None and not part:  # Greedy does a little differently when it starts from MIR.
             return parse_file(self._llc("ir", self._ir, *flags).decode())
         if self._obstacle and not part:
@@ -216,7 +185,7 @@ class Module:
     def _llc(self, language: str, text: str, *flags: str) -> bytes:
         with located(self.file):
             flags = (*self._llc_flags, *flags)
-            return tools.llc(self._target, self.triple, language, text, *flags, warn=self._warn)
+            return tools.llc(self.llvm, self._target, self.triple, language, text, *flags, warn=self._warn)
 
     def _warn(self, warning: str) -> None:
         if warning not in self.warnings:

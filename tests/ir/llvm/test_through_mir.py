@@ -145,7 +145,7 @@ def test_ir_from_a_later_llvm_is_named(llvm, tmp_path, producer, named):
     (path := tmp_path / "new.ll").write_text(
         f"define void @f(ptr captures(none) %p) {{ ret void }}\n{producer}"
     )
-    with pytest.raises(InputError, match=f"this IR is from {named}; only LLVM 19 is read"):
+    with pytest.raises(InputError, match=f"this IR is from {named}, which LLVM 19 cannot read"):
         open_module(path, "x86_64")
 
 

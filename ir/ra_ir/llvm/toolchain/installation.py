@@ -62,7 +62,7 @@ def find_llvm(name: str | int | Path) -> Llvm:
         if int(name) not in VERSIONS:
             raise InputError(f"ra-opt works with LLVM {known}, not {name}")
         return Llvm(int(name))
-    folder = Path(name).expanduser().resolve()
+    folder = Path(str(name)).expanduser().resolve()
     prefix = folder.parent if folder.name == "bin" else folder
     programs = (shutil.which(each, path=prefix / "bin") for each in ("llvm-config", "llc", "clang"))
     if (program := next(filter(None, programs), None)) is None:

@@ -1,4 +1,4 @@
-"""From a user's file to IR, by clang or llvm-dis, and from IR or MIR onwards, by llc."""
+"""From a user's file to IR, by clang or llvm-dis, and the command with which llc takes it from there."""
 
 import re
 import shlex
@@ -6,28 +6,44 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ra_ir.errors import InputError
-from ra_ir.llvm.mir.document import LLVM_VERSION
 from ra_ir.llvm.target.specs import Target
 from ra_ir.llvm.toolchain.cflags import for_clang, for_llc
-from ra_ir.llvm.toolchain.installation import Llvm, Warn
+from ra_ir.llvm.toolchain.installation import VERSIONS, Llvm, Warn, installed
 
-FOR_MIR = Llvm(LLVM_VERSION)
+LANGUAGES = {"c": "c", "cpp": "c++"}
+"""Our names for what clang compiles, and its own."""
+
 _LATER_WORDS = re.compile(
     r"\b(captures\(|icmp samesign\b|dead_on_return\b|errnomem:|nocreateundeforpoison\b)"
 )
+_RUST_RELEASES = {87: 20, 91: 21, 95: 22}
+"""The first release 1.N of rustc with each LLVM. Its IR names only its own version."""
 
 
-def compile_c(
-    path: Path, triple: str, target: Target, cflags: Sequence[str], warn: Warn
+def default_llvm() -> Llvm:
+    """The oldest that is installed, so that installing another changes no result."""
+    return next(iter(installed("llc")), Llvm(VERSIONS[0]))
+
+
+def llvm_for(ir: str) -> Llvm:
+    """The oldest LLVM that can read this IR. One that names no producer, but is recent, gets the newest."""
+    producer = _producer(ir)
+    if producer is None and _LATER_WORDS.search(ir):
+        return next(reversed(installed("llc")), default_llvm())
+    return next(iter(installed("llc", least=producer or 0)), None) or default_llvm()
+
+
+def compile_source(
+    llvm: Llvm, path: Path, language: str, triple: str, target: Target, cflags: Sequence[str], warn: Warn
 ) -> tuple[str, list[str]]:
     """The IR, and the options with which llc must finish it."""
     kept, ignored = for_clang(cflags)
     flags = ["-O2", f"--target={triple}", *target.clang_flags, *kept, "-S", "-emit-llvm"]
-    flags += ["-x", "c", str(path.absolute())]
-    ir = FOR_MIR.run("clang", flags, warn=lambda said: warn(f"clang says:\n{said}")).decode(errors="replace")
+    flags += ["-x", LANGUAGES[language], str(path.absolute())]
+    ir = llvm.run("clang", flags, warn=lambda said: warn(f"clang says:\n{said}")).decode(errors="replace")
     plan: list[str] = []
     if kept:
-        FOR_MIR.run("clang", ["-###", *flags], warn=plan.append)
+        llvm.run("clang", ["-###", *flags], warn=plan.append)
     command = next((line for said in plan for line in said.splitlines() if '"-cc1"' in line), "")
     llc_flags, lost = for_llc(shlex.split(command))
     if ignored:
@@ -37,31 +53,51 @@ def compile_c(
     return ir, llc_flags
 
 
-def llc(target: Target, triple: str, language: str, text: str, *flags: str, warn: Warn) -> bytes:
-    common = ["-O2", "-relocation-model=pic", f"-mtriple={triple}", *target.llc_flags]
+def disassemble(path: Path, llvm: Llvm | None) -> str:
+    """Unless an LLVM is given, bitcode that is too new for the default one goes to a later one."""
+    reader = llvm or default_llvm()
     try:
-        arguments = [*common, *flags, "-x", language]
-        return FOR_MIR.run("llc", arguments, text.encode(), lambda said: warn(f"llc says:\n{said}"))
-    except InputError as error:
-        if re.search(r"<stdin>:\d+:\d+: ", error.cause) and (later := _later_version(text)):
-            raise InputError(f"this IR is from {later}; only LLVM {LLVM_VERSION} is read\n{error}") from None
-        raise
-
-
-def disassemble(path: Path) -> str:
-    try:
-        return FOR_MIR.run("llvm-dis", [str(path.absolute())]).decode(errors="replace")
+        return reader.run("llvm-dis", [str(path.absolute())]).decode(errors="replace")
     except InputError as error:
         producer = re.search(r"Producer: 'LLVM(\d+)", error.cause)
-        if producer and int(producer[1]) > LLVM_VERSION:
-            cause = f"this bitcode is from LLVM {producer[1]}; only LLVM {LLVM_VERSION} is read"
-            raise InputError(cause) from None
-        raise
+        if not producer or (version := int(producer[1])) <= reader.version:
+            raise
+    if llvm is None and (later := installed("llvm-dis", least=version)):
+        return disassemble(path, later[0])
+    raise InputError(f"this bitcode is {_too_new(version, reader)}")
 
 
-def _later_version(ir: str) -> str | None:
-    """IR carries no version, but it may name its producer, or use a word that LLVM has only learnt since."""
-    producer = re.search(r'!"[^"\n]*(?:clang|flang|LLVM) version (\d+)', ir)
-    if producer and int(producer[1]) > LLVM_VERSION:
-        return f"LLVM {producer[1]}"
-    return "a later version of LLVM" if _LATER_WORDS.search(ir) else None
+def llc_options(triple: str) -> list[str]:
+    return ["-O2", "-relocation-model=pic", f"-mtriple={triple}"]
+
+
+def llc(llvm: Llvm, target: Target, triple: str, language: str, text: str, *flags: str, warn: Warn) -> bytes:
+    arguments = [*llc_options(triple), *target.llc_flags, *flags, "-x", language]
+    try:
+        return llvm.run("llc", arguments, text.encode(), lambda said: warn(f"llc says:\n{said}"))
+    except InputError as error:
+        raise explained(error, llvm, text) from None
+
+
+def explained(error: InputError, llvm: Llvm, ir: str) -> InputError:
+    """llc's complaint, after its likely cause if that is the version of the IR."""
+    producer = _producer(ir)
+    is_later = (
+        producer > llvm.version if producer else llvm.version < VERSIONS[-1] and _LATER_WORDS.search(ir)
+    )
+    if is_later and re.search(r"<stdin>:\d+:\d+: ", error.cause):
+        return InputError(f"this IR is {_too_new(producer, llvm)}\n{error}")
+    return error
+
+
+def _too_new(version: int | None, reader: Llvm) -> str:
+    origin = f"LLVM {version}" if version else "a later version of LLVM"
+    return f"from {origin}, which LLVM {reader.version} cannot read; install that, and name it with --llvm"
+
+
+def _producer(ir: str) -> int | None:
+    """IR carries no version, but it may name the compiler that made it."""
+    if rust := re.search(r'!"rustc version 1\.(\d+)', ir):
+        return max((llvm for first, llvm in _RUST_RELEASES.items() if first <= int(rust[1])), default=None)
+    clang = re.search(r'!"[^"\n]*(?:clang|flang|LLVM) version (\d+)', ir)
+    return int(clang[1]) if clang else None
