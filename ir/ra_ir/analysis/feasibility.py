@@ -4,7 +4,7 @@ Passing them does not prove that there is one.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ra_ir.analysis.liveness import Liveness, defined_lanes, used_lanes
@@ -87,7 +87,9 @@ def _operand_fault(prices: Prices, instruction: Instruction) -> str | None:
                 f"needs {needed} units of bank {bank.name} at once for operands "
                 f"{_spell_operands(function, operands, involved)}, but there are {there}"
             )
-        if _Placer(function, instruction, operands, apart).fails():
+        starts = {index: function.starts(operand.cls) for index, operand in operands.items()}
+        placer = OperandPlacer(instruction, dict(sorted(starts.items(), key=lambda at: len(at[1]))))
+        if placer.place() is None and placer.is_complete:
             return f"cannot have all of operands {_spell_operands(function, operands, operands)} at once"
     return None
 
@@ -113,39 +115,39 @@ def _demands(
         yield len(lanes) + sum(operands[each].cls.width for each in clear), group + clear
 
 
-class _Placer:
-    """A short backtracking search for the registers of one instruction's operands."""
+class OperandPlacer:
+    """A short backtracking search for the units of some operands of one instruction."""
 
-    def __init__(
-        self,
-        function: Function,
-        instruction: Instruction,
-        operands: dict[int, Operand],
-        apart: list[tuple[int, int, bool]],
-    ) -> None:
-        self.function, self.instruction, self.operands, self.apart = function, instruction, operands, apart
-        self.order = sorted(operands, key=lambda index: len(function.starts(operands[index].cls)))
-        self.steps = 0
+    def __init__(self, instruction: Instruction, starts: Mapping[int, Sequence[Unit]]) -> None:
+        """`starts` has the operands by index, and the starts of each, in the order in which to try them."""
+        self.instruction, self.operands, self.starts = instruction, instruction.operands, starts
+        self.apart, self.order = list(separations(instruction)), list(starts)
+        self.steps = 0 if len(starts) < 200 else _SEARCH_STEPS
 
-    def fails(self) -> bool:
-        """True only if the search ends, within its steps, without a placement."""
-        return len(self.order) < 200 and not self.extend({})
+    @property
+    def is_complete(self) -> bool:
+        """Whether the search ended within its steps, so that there is no placement if it found none."""
+        return self.steps < _SEARCH_STEPS
 
-    def extend(self, placed: dict[int, Location]) -> bool:
-        if len(placed) == len(self.order) or self.steps > _SEARCH_STEPS:
-            return True
+    def place(self) -> dict[int, Location] | None:
+        return self.extend({})
+
+    def extend(self, placed: dict[int, Location]) -> dict[int, Location] | None:
+        if len(placed) == len(self.order):
+            return placed
         index = self.order[len(placed)]
         cls = self.operands[index].cls
-        for start in self.function.starts(cls):
+        for start in self.starts[index]:
+            if not self.is_complete:
+                break
             self.steps += 1
             location = cls.bank.location(start, cls.width)
             if self.operands[index].late and not self.instruction.destroys(cls.bits).isdisjoint(location):
                 continue
-            if all(self.agree(index, location, *other) for other in placed.items()) and self.extend(
-                placed | {index: location}
-            ):
-                return True
-        return False
+            fits = all(self.agree(index, location, *other) for other in placed.items())
+            if fits and (found := self.extend(placed | {index: location})):
+                return found
+        return None
 
     def agree(self, first: int, one: Location, second: int, other: Location) -> bool:
         operands = self.operands

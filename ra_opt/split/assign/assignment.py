@@ -18,6 +18,9 @@ from ra_opt.split.assign.intervals import IntervalAffinity, Intervals, LiveInter
 from ra_opt.split.assign.register_matrix import RegisterMatrix
 from ra_opt.split.assign.slots import name_slots
 
+MOST_EVICTING = 20
+"""If more bundles find no register between crowded ranges, evictions are slow and in vain."""
+
 
 class RegisterAssignment(RegisterMatrix):
     def __init__(self, plan: Intervals, chance: random.Random, patience: int) -> None:
@@ -29,6 +32,7 @@ class RegisterAssignment(RegisterMatrix):
         for affinity in plan.affinities:
             self.affinities_of[affinity.first].append(affinity)
             self.affinities_of[affinity.second].append(affinity)
+        self.with_ranges = {plan.operand_intervals[place].bank for place in plan.fixed}
         self.overlaps: list[Overlap] = []
         self.broken = False
         self.failures: list[Failure] = []
@@ -44,7 +48,7 @@ class RegisterAssignment(RegisterMatrix):
             for affinity in self.plan.affinities
             if affinity.first.bank == bank == affinity.second.bank
         ]
-        coalescer = Coalescer(intervals, affinities, self.instants)
+        coalescer = Coalescer(intervals, affinities, self.instants, reserving=bank in self.with_ranges)
         self.overlaps += coalescer.overlaps()
         self.broken = bool(coalescer.broken)
         return coalescer.bundles
@@ -59,13 +63,15 @@ class RegisterAssignment(RegisterMatrix):
         bundles.sort(
             key=lambda bundle: ((bundle.allowed & self.available).bit_count(), bundle.span & -bundle.span)
         )
-        left = self.evict_until_assigned(
-            [bundle for bundle in bundles if not self.try_assign(bundle)], self.weight, self.patience
-        )
-        frozen = {each: replace(each) for each in bundles} if left else {}
+        left = [bundle for bundle in bundles if not self.try_assign(bundle)]
+        crowded = bank in self.plan.crowded
+        if not crowded or len(left) <= MOST_EVICTING:
+            left = self.evict_until_assigned(left, self.weight, self.patience)
+        # Where ranges are in each other's way, no cut on pools would explain the failures.
+        frozen = {each: replace(each) for each in bundles} if left and not crowded else {}
         self.failures += (
             Failure(bank, frozen[each], self.weight(each), list(frozen.values()), self.available)
-            for each in left
+            for each in (left if frozen else ())
         )
         for bundle in sorted(left, key=self.weight, reverse=True):
             if not self.try_assign(bundle):
@@ -166,9 +172,8 @@ class RegisterAssignment(RegisterMatrix):
             [LiveRange(lane, first, first)],
             self.network.bank_units[interval.bank or ""],
         )
-        for block, index, position in interval.operands:
-            instruction = self.network.function.blocks[block].instructions[index]
-            interval.allowed &= self.network.operand_units(instruction, instruction.operands[position])
+        for place in interval.operands:
+            interval.allowed &= self.plan.allowed_at(place)
         self.plan.intervals.append(onward)
         self.force(onward)
         return True

@@ -52,13 +52,22 @@ class Coalescer:
         affinities: list[IntervalAffinity],
         instants: int,
         narrow: Callable[[Mask, int], Mask] = lambda allowed, _: allowed,
+        reserving: bool = False,
     ) -> None:
-        """`narrow` gives the units that an interval can have, from those that it allows and from its span."""
+        """`narrow` gives the units that an interval can have, from those that it allows and from its span.
+
+        With `reserving`, no merge confines an interval to a unit that another needs at the same time.
+        """
         self.affinities, self.instants = affinities, instants
         self.bundle_of: dict[LiveInterval, Bundle] = {}
         for interval in intervals:
             span = span_of(interval, instants)
             self.bundle_of[interval] = Bundle([interval], span, narrow(interval.allowed, span))
+        self.reserved: dict[Mask, int] = defaultdict(int)
+        """For a single unit, the instants at which some bundle can have no other."""
+        for bundle in self.bundle_of.values() if reserving else ():
+            if bundle.allowed > 0 and bundle.allowed.bit_count() == 1:
+                self.reserved[bundle.allowed] |= bundle.span
         self.broken: list[IntervalAffinity] = []
         """The affinities that were wanted and could not be kept."""
         for affinity in sorted(affinities, key=lambda each: (each.optional, -each.weight)):
@@ -76,13 +85,22 @@ class Coalescer:
             affinity.optional and (len(small.intervals) > 1 or not small.intervals[0].is_middle)
         ):
             return
-        if not large.can_join(small):
+        if not (large.can_join(small) and self.reserve(large, small)):
             self.broken += [] if affinity.optional else [affinity]
             return
         large.intervals += small.intervals
         large.span |= small.span
         large.allowed &= small.allowed
         self.bundle_of.update(dict.fromkeys(small.intervals, large))
+
+    def reserve(self, one: Bundle, other: Bundle) -> bool:
+        if (unit := one.allowed & other.allowed) not in self.reserved:
+            return True
+        span = sum(each.span for each in (one, other) if each.allowed != unit)
+        if span & self.reserved[unit]:
+            return False
+        self.reserved[unit] |= span
+        return True
 
     def overlaps(self) -> Iterator[Overlap]:
         """One for each affinity that was broken for this reason."""

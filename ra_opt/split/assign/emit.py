@@ -1,16 +1,16 @@
 """From assigned live intervals to an allocation: a move wherever one starts in a unit without its lane."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.errors import GaveUp
 from ra_ir.function import UNDEFINED, EdgeSite, Lane
-from ra_ir.machine import STACK, EditKind, Unit
+from ra_ir.machine import STACK, EditKind, Location, Unit
 from ra_ir.sequencer import Sequencer, Transfer
-from ra_opt.split.assign.intervals import Intervals
-from ra_opt.split.model.network import Instant
+from ra_opt.split.assign.intervals import LiveInterval, Place
+from ra_opt.split.model.network import Instant, Network
 
 Content = dict[Unit, Lane]
 
@@ -26,12 +26,14 @@ class EmittedCopy(NamedTuple):
 
 
 class Emitter:
-    def __init__(self, plan: Intervals) -> None:
-        self.plan, self.network, self.function = plan, plan.network, plan.network.function
+    def __init__(
+        self, network: Network, intervals: Iterable[LiveInterval], operands: Mapping[Place, LiveInterval]
+    ) -> None:
+        self.network, self.function, self.operands = network, network.function, operands
         self.starting: dict[Instant, Content] = defaultdict(dict)
         self.ending: dict[Instant, list[Unit]] = defaultdict(list)
         written = set()
-        for interval in plan.intervals:
+        for interval in intervals:
             for lane, first, last in interval.live_ranges:
                 assert interval.unit is not None
                 self.starting[first][interval.unit] = lane
@@ -70,10 +72,12 @@ class Emitter:
             for unit in self.ending.get(instant, ()):
                 del content[unit]
             content.update(self.starting.get(instant + 1, ()))
-            intervals = (
-                self.plan.operand_intervals[number, index, each] for each in range(len(instruction.operands))
+            operands.append(
+                tuple(
+                    self.location((number, index, position), len(operand.lanes))
+                    for position, operand in enumerate(instruction.operands)
+                )
             )
-            operands.append(tuple((interval.unit,) for interval in intervals if interval.unit is not None))
         edges: list[tuple[Edit, ...]] = []
         for index, edge in enumerate(block.edges):
             surviving = {unit: lane for unit, lane in content.items() if unit not in edge.clobbers}
@@ -94,6 +98,10 @@ class Emitter:
             edges.append(self.moves(copy, wanted, after, weight))
         return BlockAllocation(tuple(operands), tuple(before), tuple(edges))
 
+    def location(self, operand: tuple[int, int, int], width: int) -> Location:
+        units = (self.operands[*operand, offset].unit for offset in range(width))
+        return tuple(unit for unit in units if unit is not None)
+
     def moves(self, copy: EmittedCopy, wanted: Content, after: Content, weight: int) -> tuple[Edit, ...]:
         if not wanted:
             return ()
@@ -101,7 +109,7 @@ class Emitter:
         for unit, lane in copy.before.items():
             holders[lane].append(unit)
         transfers = copy.transfers
-        for unit, lane in wanted.items():
+        for unit, lane in sorted(wanted.items()) if self.function.has_ranges else wanted.items():
             # A register before a slot, and one that keeps its lane before one that is overwritten.
             source = min(holders[lane], key=lambda each: (each >= STACK, each in wanted, each), default=None)
             if not self.function.value_of[lane].bank.copyable:

@@ -12,14 +12,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ra_ir.function import Lane
+from ra_ir.machine import STACK, Unit
 from ra_ir.masks import Mask, units_of
 from ra_opt.split.assign.copies import SLOTS, Labelling
 from ra_opt.split.assign.timing import Timetable
 from ra_opt.split.model.network import Instant, ProgramPoint, Segment, SplitPoint
 from ra_opt.split.model.relaxation import Relaxation
 
-Place = tuple[int, int, int]
-"""An operand, by block, instruction and position."""
+Place = tuple[int, int, int, int]
+"""One lane of an operand, by block, instruction, position and offset."""
 
 
 class LiveRange(NamedTuple):
@@ -33,6 +34,7 @@ class LiveInterval:
     bank: str | None
     """None for the stack."""
     allowed: Mask
+    """Registers, or slots by their number."""
     live_ranges: list[LiveRange]
     operands: list[Place] = field(default_factory=list)
     conflicts: int = 0
@@ -70,6 +72,10 @@ class Intervals:
         self.ties: list[tuple[LiveInterval, LiveInterval]] = []
         """Intervals between which no move can be made."""
         self.operand_intervals: dict[Place, LiveInterval] = {}
+        self.fixed: dict[Place, Unit] = {}
+        """The unit of each lane of a range, once the ranges are placed."""
+        self.crowded: set[str | None] = set()
+        """The banks in which ranges then need moves beyond the solution's."""
         self.split_points: set[SplitPoint] = set()
         self.paid: Mask = 0
         for kind, variable in model.capacities.paid.items():
@@ -86,6 +92,18 @@ class Intervals:
         self._add_operands()
         self._time_moves()
         self.permutations = list(self._find_permutations())
+
+    def is_on_stack(self, block: int, index: int, position: int) -> bool:
+        if (block, index, position) in self.model.on_stack:
+            return bool(self.values[self.model.on_stack[block, index, position]])
+        return not self.network.function.blocks[block].instructions[index].operands[position].cls.starts
+
+    def allowed_at(self, place: Place) -> Mask:
+        """The registers that one lane of an operand can have, or its slot if that is fixed."""
+        if (unit := self.fixed.get(place)) is not None:
+            return 1 << unit % STACK
+        instruction = self.network.function.blocks[place[0]].instructions[place[1]]
+        return self.network.operand_units(instruction, instruction.operands[place[2]])
 
     def _count(self, point: ProgramPoint, pool: Mask) -> int:
         state = self.model.state[point]
@@ -134,9 +152,8 @@ class Intervals:
                 if self.values[self.model.operand_on_stack(requirement)]
                 else self._any_holder(point, requirement.units)
             )
-            self.operand_intervals[requirement.block, requirement.index, requirement.position] = self._holder(
-                point, *key or (SLOTS, 0)
-            )
+            place = requirement.block, requirement.index, requirement.position, requirement.offset
+            self.operand_intervals[place] = self._holder(point, *key or (SLOTS, 0))
             self._feed()
         # A source is taken through its segment only once it is known that no hold will bring the lane along.
         while self._unsourced:

@@ -1,25 +1,32 @@
 """Ties operands to their intervals, with their classes and overlap rules."""
 
+import random
 from collections import defaultdict
 
 from ra_ir.check.rules import separations
-from ra_ir.function import UNDEFINED, Instruction
-from ra_ir.machine import EditKind
+from ra_ir.function import UNDEFINED, Instruction, Lane, Operand
+from ra_ir.machine import EditKind, Unit
 from ra_opt.split.assign.intervals import IntervalAffinity, Intervals, LiveInterval, LiveRange
+from ra_opt.split.assign.ranges import place_ranges
 
 
-def attach_operands(plan: Intervals) -> None:
+def attach_operands(plan: Intervals, chance: random.Random | None) -> None:
     """Tie the intervals that cannot be apart, and give each operand an interval that can serve it."""
     _tie(plan)
+    if plan.network.function.has_ranges:
+        place_ranges(plan, chance)
     rules = 0
     for block in plan.network.order:
         for index, instruction in enumerate(plan.network.function.blocks[block].instructions):
-            conflicts: dict[int, int] = defaultdict(int)
+            conflicts: dict[tuple[int, int], int] = defaultdict(int)
             for first, second, or_same_start in separations(instruction):
-                both_defs = instruction.operands[first].is_def and instruction.operands[second].is_def
-                if not or_same_start and not both_defs:
-                    conflicts[first] |= 1 << rules
-                    conflicts[second] |= 1 << rules
+                one, other = instruction.operands[first], instruction.operands[second]
+                widths = len(one.lanes), len(other.lanes)
+                # Two ranges are apart already, and two defs are live at once.
+                if min(widths) == 1 and max(widths) > or_same_start and not (one.is_def and other.is_def):
+                    for position, width in zip((first, second), widths):
+                        for offset in range(or_same_start and width > 1, width):
+                            conflicts[position, offset] |= 1 << rules
                     rules += 1
             _attach(plan, block, index, instruction, conflicts)
 
@@ -50,38 +57,52 @@ def _tie(plan: Intervals) -> None:
 
 
 def _attach(
-    plan: Intervals, block: int, index: int, instruction: Instruction, conflicts: dict[int, int]
+    plan: Intervals, block: int, index: int, instruction: Instruction, conflicts: dict[tuple[int, int], int]
 ) -> None:
-    network = plan.network
-    tied = {
-        each.tied: position for position, each in enumerate(instruction.operands) if each.tied is not None
-    }
-    # Defs and their tied uses have no choice of interval, so they go first.
-    for position, operand in sorted(
-        enumerate(instruction.operands), key=lambda pair: not (pair[1].is_def or pair[0] in tied)
-    ):
-        place, units = (block, index, position), network.operand_units(instruction, operand)
-        interval = plan.operand_intervals.get((block, index, tied.get(position, position)))
-        if interval is None:
-            on_stack = place in plan.model.on_stack and plan.values[plan.model.on_stack[place]]
-            interval = LiveInterval(None if on_stack or not units else operand.cls.bank.name, -1, [])
-            plan.intervals.append(interval)
-        elif not operand.is_def and position not in tied and operand.lanes != (UNDEFINED,):
-            unfit = interval.bank and not interval.allowed & units
-            if unfit or interval.conflicts & conflicts[position]:
-                instant = network.read(block, index)
-                source, interval = (
-                    interval,
-                    LiveInterval(interval.bank, -1, [LiveRange(operand.lanes[0], instant, instant)]),
-                )
+    instant, operands = plan.network.read(block, index), instruction.operands
+    tied = {each.tied: position for position, each in enumerate(operands) if each.tied is not None}
+    # Defs and their tied uses have no choice of interval, so they go first. Ranges have no choice of unit.
+    order = sorted(
+        range(len(operands)),
+        key=lambda each: (not (operands[each].is_def or each in tied), len(operands[each].lanes) == 1),
+    )
+    written: set[Unit] = set()
+    read_from: dict[tuple[Unit, Lane], LiveInterval] = {}
+    for position in order:
+        operand = operands[position]
+        for offset, lane in enumerate(operand.lanes):
+            place, rules = (block, index, position, offset), conflicts[position, offset]
+            units, unit = plan.allowed_at(place), plan.fixed.get(place, -1)
+            interval = plan.operand_intervals.get((block, index, tied.get(position, position), offset))
+            if interval is None:
+                on_stack = plan.is_on_stack(block, index, position) or not units
+                interval = LiveInterval(None if on_stack else operand.cls.bank.name, -1, [])
                 plan.intervals.append(interval)
-                if operand.cls.bank.copyable:
-                    price = network.prices.move(EditKind.COPY, operand.cls.bank)
-                    plan.affinities.append(
-                        IntervalAffinity(source, interval, price * network.prices.block_weight(block), True)
-                    )
-        if interval.bank:
-            interval.allowed &= units
-        interval.conflicts |= conflicts[position]
-        interval.operands.append(place)
-        plan.operand_intervals[place] = interval
+            elif (unit, lane) in read_from:
+                interval = read_from[unit, lane]
+            elif not operand.is_def and position not in tied and lane != UNDEFINED:
+                unfit = (interval.bank or unit >= 0) and not interval.allowed & units
+                lives_on = any(first <= instant + 1 <= last for _, first, last in interval.live_ranges)
+                if unfit or interval.conflicts & rules or (lives_on and unit in written):
+                    interval = _duplicate(plan, interval, operand, LiveRange(lane, instant, instant), block)
+            if interval.bank or unit >= 0:
+                interval.allowed &= units
+            if unit >= 0 and operand.is_def:
+                written.add(unit)
+            elif unit >= 0 and lane != UNDEFINED:
+                read_from[unit, lane] = interval
+            interval.conflicts |= rules
+            interval.operands.append(place)
+            plan.operand_intervals[place] = interval
+
+
+def _duplicate(
+    plan: Intervals, source: LiveInterval, operand: Operand, live_range: LiveRange, block: int
+) -> LiveInterval:
+    """A second copy of a lane, for an operand that `source` cannot serve."""
+    prices, interval = plan.network.prices, LiveInterval(source.bank, -1, [live_range])
+    plan.intervals.append(interval)
+    if operand.cls.bank.copyable:
+        weight = prices.move(EditKind.COPY, operand.cls.bank) * prices.block_weight(block)
+        plan.affinities.append(IntervalAffinity(source, interval, weight, True))
+    return interval

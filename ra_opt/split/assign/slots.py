@@ -17,16 +17,19 @@ def name_slots(network: Network, bundles: list[Bundle]) -> None:
         for source in network.order
         for edge in blocks[source].edges
     ]
-    bundles = sorted(bundles, key=lambda bundle: bundle.span & -bundle.span)
+    bundles = sorted(bundles, key=lambda bundle: (bundle.allowed < 0, bundle.span & -bundle.span))
     for spaced in True, False:
         taken: dict[int, int] = defaultdict(int)
         for bundle in bundles:
             reach = _with_neighbours(bundle.span, crossings) if spaced else bundle.span
-            slot = next(each for each in count() if not taken[each] & reach)
+            if bundle.allowed < 0:
+                slot = next(each for each in count() if not taken[each] & reach)
+            elif (slot := bundle.allowed.bit_length() - 1) < 0 or taken[slot] & bundle.span:
+                raise GaveUp("ranges on the stack are in each other's way")
             taken[slot] |= bundle.span
             for interval in bundle.intervals:
                 interval.unit = STACK + slot
-        if limit is None or len(taken) <= limit:
+        if limit is None or max(taken, default=-1) < limit:
             return
     raise GaveUp("the stack is too small")
 

@@ -34,6 +34,8 @@ class Requirement:
     position: int
     operand: Operand
     units: Mask
+    offset: int = 0
+    """Which of the operand's lanes it is."""
 
 
 @dataclass(eq=False, slots=True)
@@ -239,9 +241,8 @@ class Network:
         tied: dict[Lane, list[ProgramPoint]] = defaultdict(list)
         for position, operand in enumerate(instruction.operands):
             for offset, lane in enumerate(operand.lanes):
-                requirement = Requirement(
-                    block, index, position, operand, self.operand_units(instruction, operand, offset)
-                )
+                units = self.operand_units(instruction, operand, offset)
+                requirement = Requirement(block, index, position, operand, units, offset)
                 if operand.is_def:
                     point = self._point(lane, instant + 1, block, operand.cls.bank)
                     point.is_def, point.requirements = True, [requirement]

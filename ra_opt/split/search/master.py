@@ -150,17 +150,18 @@ class SplitMaster:
 
     def assign(self, attempt: int = 0) -> None:
         """Offer the allocation that the solution stands for. Later attempts make their choices at random."""
-        if self.values is None or self.network.function.has_ranges or self.search.proved:
+        if self.values is None or self.search.proved:
             return
         self.budget.charge(ASSIGNING * self.matrix.size + 0.002)
         values = self.substitution.restored(self.values).tolist()
         plan = Intervals(self.model, values, self._labelling, self.chance if attempt else None)
-        attach_operands(plan)
-        route(plan)
         with suppress(GaveUp):
+            attach_operands(plan, self.chance if attempt else None)
+            route(plan)
             assignment = RegisterAssignment(plan, self.chance, 50 * 2 ** min(attempt, 4))
-            self.faults = Faults(plan, assignment, Emitter(plan), assignment.overlaps)
-            allocation = self.faults.emitter.run()
+            emitter = Emitter(self.network, plan.intervals, plan.operand_intervals)
+            self.faults = Faults(plan, assignment, emitter, assignment.overlaps)
+            allocation = emitter.run()
             # Assignment knows nothing of wide reads, so with narrowed lanes only its faults count.
             if not self.cut_pool.true_bits:
                 self.excess = min(self.excess, self.search.offer(allocation) - self.promise)

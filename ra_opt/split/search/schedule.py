@@ -16,7 +16,6 @@ from ra_opt.search import Focus, Search
 from ra_opt.solvers.budget import OutOfTime
 from ra_opt.split.exact import ExactSearch
 from ra_opt.split.model.network import Network
-from ra_opt.split.model.precoloured import can_precolour, precolour, with_ranges
 from ra_opt.split.model.sharing import define_parameters, true_bits, weaken
 from ra_opt.split.model.wide_reads import safely_narrowed, whole_moves
 from ra_opt.split.regions import RegionSearch, quick_bound
@@ -57,14 +56,14 @@ class _Strategy:
 def optimise_split(search: Search, whole: bool = True) -> None:
     """Raise the search's bound and offer it allocations, until they meet or the time is up.
 
-    A function with ranges must have an allocation already. A region is not `whole`, and is not cut up again.
+    A region is not `whole`, and is not cut up again.
     """
     budget, function = search.budget, search.prices.function
     for_region = partial(optimise_split, whole=False)
     network, masters, strategies = Network(search.prices), list[SplitMaster](), []
 
     weaker = weaken(function)
-    points = len(network.points) * (1 if weaker is function and not function.has_ranges else 1.5)
+    points = len(network.points) * (1 if weaker is function else 1.5)
 
     # 1. The relaxation of the whole, unless not even its bound would come in time.
     if not whole or search.cost is None or TO_BOUND * points < BOUND_SHARE * budget.remaining:
@@ -132,14 +131,10 @@ def _relaxations(
 
     def for_allocations() -> Iterator[None]:
         with suppress(Infeasible):
-            if not function.has_ranges:
-                own = replace(prices, function=safely_narrowed(network, define_parameters(function), weaker))
-                yield from rounds(search.for_allocations(own, whole_moves))
-            elif search.allocation and can_precolour(search.allocation):
-                own = replace(prices, function=precolour(function, search.allocation))
-                yield from rounds(search.for_allocations(own, partial(with_ranges, function)))
+            own = replace(prices, function=safely_narrowed(network, define_parameters(function), weaker))
+            yield from rounds(search.for_allocations(own, whole_moves))
 
-    if weaker is function and not function.has_ranges:
+    if weaker is function:
         return [_Strategy(rounds(search), lambda: 1)]
     return [
         _Strategy(for_allocations(), lambda: search.focus is not Focus.BOUND),
