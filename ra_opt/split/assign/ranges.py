@@ -70,7 +70,8 @@ class _Groups:
     ) -> None:
         self.plan, self.function, self.chance = plan, plan.network.function, chance
         self.instructions = instructions
-        self.name, self.modulus = (bank.name, bank.modulus) if bank else (None, 0)
+        self.name = bank.name if bank else None
+        self.modulus = bank.modulus if bank else 0
         self.width = {at: len(each.operands[at[2]].lanes) for at, each in instructions.items()}
         slots = plan.network.prices.stack_slots
         self.units = (
@@ -128,9 +129,9 @@ class _Groups:
             if interval in bundle_of:
                 self.merge(at, bundle_of[interval], offset)
         votes: Counter[tuple[Member, Member, int]] = Counter()
-        for first, second, weight, optional in affinities:
-            if not optional:
-                votes[self.relation(bundle_of[first], bundle_of[second])] += 1 + weight
+        for each in affinities:
+            if not each.optional:
+                votes[self.relation(bundle_of[each.first], bundle_of[each.second])] += 1 + each.weight
         noise = self.chance.random if self.chance else lambda: 0
         for relation in sorted(votes, key=lambda each: -votes[each] * (1 + noise())):
             if not self.merge(*relation):
