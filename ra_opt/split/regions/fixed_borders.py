@@ -13,8 +13,8 @@ from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, Edge, EdgeSite, Instruction, Lane, Operand
 from ra_ir.machine import STACK, Bank, Location, Unit
+from ra_opt.split.assign.demands import Demand, Misfit, before_binding, union
 from ra_opt.split.regions.chunks import Chunks
-from ra_opt.split.regions.demands import Demand, Misfit, before_binding, union
 from ra_opt.split.regions.excerpt import JUMP, Excerpt, Names
 from ra_opt.split.regions.incumbent import Incumbent
 from ra_opt.split.regions.slots import slots_of

@@ -12,8 +12,8 @@ from ra_ir.errors import IllegalAllocation
 from ra_ir.function import Function
 from ra_ir.machine import STACK
 from ra_opt.search import Search
+from ra_opt.split.assign.demands import Misfit
 from ra_opt.split.regions.chunks import Chunks
-from ra_opt.split.regions.demands import Misfit
 from ra_opt.split.regions.excerpt import solve
 from ra_opt.split.regions.fixed_borders import FixedBorders
 from ra_opt.split.regions.incumbent import Incumbent

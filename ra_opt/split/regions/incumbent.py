@@ -9,8 +9,8 @@ from ra_ir.allocation import BlockAllocation
 from ra_ir.cost import Prices
 from ra_ir.function import EdgeSite
 from ra_ir.machine import STACK, Unit
+from ra_opt.split.assign.demands import Demand, Misfit, undo_block, union
 from ra_opt.split.regions.chunks import ranks
-from ra_opt.split.regions.demands import Demand, Misfit, undo_block, union
 
 
 @dataclass(frozen=True)

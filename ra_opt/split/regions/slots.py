@@ -12,7 +12,7 @@ from itertools import count
 from ra_ir.allocation import BlockAllocation, Edit
 from ra_ir.machine import STACK, Location, Unit
 from ra_opt.solvers.components import components
-from ra_opt.split.regions.demands import Misfit
+from ra_opt.split.assign.demands import Misfit
 from ra_opt.split.regions.incumbent import Incumbent
 
 

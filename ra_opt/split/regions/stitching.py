@@ -8,7 +8,7 @@ from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.check.rules import operand_faults
 from ra_ir.function import Lane
 from ra_ir.machine import STACK, Unit
-from ra_opt.split.regions.demands import Misfit, before_binding, undo_edits
+from ra_opt.split.assign.demands import Misfit, before_binding, undo_edits
 from ra_opt.split.regions.fixed_borders import PROVIDES, Entry, FixedBorders, spare_register
 from ra_opt.split.regions.incumbent import Incumbent
 from ra_opt.split.regions.slots import renamed, renamed_edits, separate_slots, slots_of
