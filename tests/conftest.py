@@ -11,6 +11,8 @@ from tempfile import TemporaryDirectory
 import pytest
 
 import ra_opt
+from ra_ir.llvm.toolchain.installation import VERSIONS, Llvm
+from ra_ir.llvm.toolchain.plugin_cache import NoHeaders, build_plugin
 from ra_opt.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -51,6 +53,32 @@ def require_packages(*packages):
 @pytest.fixture(scope="session")
 def llvm():
     require(["clang-19", "llc-19", "llvm-dis-19"], "clang-19 llvm-19")
+
+
+def require_headers(version):
+    packages = f"clang-{version} llvm-{version}-dev"
+    require([f"clang-{version}", f"llc-{version}", f"llvm-config-{version}"], packages)
+    try:
+        build_plugin(Llvm(version))
+    except NoHeaders:
+        skip_for_lack_of(f"the headers of LLVM {version}", packages)
+    return Llvm(version)
+
+
+@pytest.fixture(scope="session", params=[VERSIONS[0], VERSIONS[-1]])
+def plugin_llvm(request):
+    """The oldest LLVM and the newest, each with the plugin compiled for it."""
+    return require_headers(request.param)
+
+
+@pytest.fixture(scope="session")
+def newest_llvm():
+    return require_headers(VERSIONS[-1])
+
+
+@pytest.fixture(scope="session")
+def cmake():
+    require(["cmake", "make"], "cmake make")
 
 
 @pytest.fixture(scope="session")
