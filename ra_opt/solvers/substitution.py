@@ -65,6 +65,10 @@ class Substitution:
     def restored(self, values: Integers) -> Integers:
         return np.asarray(self.change @ values + self.shift)
 
+    def of_rows(self, rows: csr_matrix, limits: Integers) -> tuple[csr_matrix, Integers]:
+        """Further rows on the model's variables, as rows of `matrix`."""
+        return csr_matrix(rows @ self.change), limits - rows @ self.shift
+
 
 def _pivots(model: Matrix, priced: Integers) -> tuple[Integers, Integers]:
     """Some of the `priced` rows, each with a variable of factor 1 that is in none of the others."""

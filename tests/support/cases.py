@@ -12,13 +12,18 @@ from ra_ir.cost import Objective, Prices
 from ra_ir.errors import Infeasible
 from ra_ir.function import ONCE
 from ra_ir.machine import Bank
-from support.generate import TINY, random_function, tight_function
+from support.generate import TINY, random_function, ranged_function, tight_function
 from support.properties import Depth
 
 OBJECTIVES = (*[Objective.SPEED] * 4, Objective.INSTRUCTIONS, Objective.SIZE, Objective.REGISTERS)
 LARGER = {"blocks": (4, 10), "instructions": (1, 6)}
 SMALL = TINY | {"registers": (2, 3), "blocks": (1, 4), "instructions": (1, 2)}
-SHAPES = {"any": random_function, "scalar": partial(random_function, ranges=False, wide_moves=False)}
+SMALL_WITH_RANGES = SMALL | {"registers": (3, 6), "blocks": (1, 3), "instructions": (1, 3)}
+SHAPES = {
+    "any": random_function,
+    "scalar": partial(random_function, ranges=False, wide_moves=False),
+    "ranges": ranged_function,
+}
 
 
 def usual_depth(seed):
@@ -32,7 +37,8 @@ def case(seed, depth, extreme=False, shape="any"):
     """The prices of a random function whose size suits `depth`."""
     draw = SHAPES[shape]
     if depth >= Depth.PROOFS:
-        function = draw(seed, **(TINY if depth is Depth.PROOFS else SMALL))
+        small = SMALL_WITH_RANGES if shape == "ranges" and seed % 2 else SMALL
+        function = draw(seed, **(TINY if depth is Depth.PROOFS else small))
         if seed % 3 == 0 and function.machine.stack_slots is None:
             # Brute force over the `split` space is exact only for a bounded stack.
             function = replace(function, machine=replace(function.machine, stack_slots=2))

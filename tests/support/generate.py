@@ -26,12 +26,13 @@ from ra_ir.function import (
 from ra_ir.machine import WHOLE, RegisterClass
 from support.machines import NARROW, PLAIN, Features, chance, random_machine, size, subset
 
-__all__ = ["PLAIN", "TINY", "functions", "random_function", "tight_function"]
+__all__ = ["PLAIN", "TINY", "functions", "random_function", "ranged_function", "tight_function"]
 
 TINY = {"registers": (1, 3), "blocks": (1, 3), "instructions": (0, 2), "second_bank": False}
 """Sizes that brute force can manage."""
 TIGHT_PERCENTS = {"fixed": 25, "stack_operands": 25, "early": 25, "ties": 30, "calls": 12, "loops": 60}
 """How often a tight function has each of these, where it can."""
+RANGED_PERCENTS = {"concat": 50, "apart": 50, "loops": 50, "calls": 8, "fixed": 12}
 FREQUENCIES = (ONCE, ONCE // 2, 10 * ONCE, ONCE // 10, 3 * ONCE, 0)
 
 
@@ -59,6 +60,20 @@ def tight_function(rng, name):
     while (function := _TightGenerator(rng, features, machine).function(name)).size != wanted:
         pass
     return function
+
+
+def ranged_function(seed, **features):
+    """Most of its operands are ranges, and many of those are pieced together or have overlap rules."""
+    rng = Random(seed)
+    features = Features(**features | {"careless": False})
+    while True:
+        machine = random_machine(rng, features)
+        wide = tuple(cls for cls in machine.classes if cls.width > 1)
+        if (
+            wide
+            and (function := _RangedGenerator(rng, features, machine).function(f"ranged{seed}")).has_ranges
+        ):
+            return function
 
 
 class _Generator:
@@ -295,6 +310,15 @@ class _Generator:
 class _TightGenerator(_Generator):
     def maybe(self, feature, percent):
         return super().maybe(feature, TIGHT_PERCENTS.get(feature, percent))
+
+
+class _RangedGenerator(_Generator):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.classes += [cls for cls in self.classes if cls.width > 1]
+
+    def maybe(self, feature, percent):
+        return super().maybe(feature, RANGED_PERCENTS.get(feature, percent))
 
 
 def _dominators(successors):

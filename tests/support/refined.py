@@ -7,7 +7,6 @@ from random import Random
 
 from ra_ir.masks import units_of
 from ra_opt.search import Search
-from ra_opt.solvers.branching import BranchAndCut
 from ra_opt.solvers.budget import Budget, OutOfTime
 from ra_opt.split.model.network import Network
 from ra_opt.split.model.refinement import InterferenceCut
@@ -36,7 +35,7 @@ def refined_bound(prices, seed, work=0.3):
                 cuts.told_apart[bank, block] = {1 << each for each in units_of(units) if rng.random() < 0.6}
     budget = Budget(3 * work, deterministic=True)
     try:
-        solver = BranchAndCut(SplitMaster(Search(prices, budget), network, cuts).matrix, budget)
+        solver = SplitMaster(Search(prices, budget), network, cuts).solver()
     except OutOfTime:
         return 0
     if solver.solve_root():

@@ -9,6 +9,7 @@ from ra_ir.machine import Bank
 from ra_ir.masks import Mask
 from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import ONE, ZERO, Program, Variable
+from ra_opt.split.model.late_uses import late_uses
 from ra_opt.split.model.network import Instant, Network
 from ra_opt.split.model.refinement import BankInBlock
 
@@ -36,6 +37,7 @@ class Capacities:
             for units in kinds.values()
         }
         """For each set of registers that cost something and that nothing tells apart, how many are in use."""
+        self.late_uses = list(late_uses(network))
         self.tight_before = {name: self._find_tight(name, refined) for name in network.bank_units}
 
     def _find_tight(self, bank: str, refined: Collection[BankInBlock]) -> list[int]:
@@ -47,6 +49,10 @@ class Capacities:
                 most += any(len(each.ends) > 1 and each.weight is None for each in point.outward)
                 change[point.instant] += most
                 change[point.instant + 1] -= most
+        for point, _ in self.late_uses:
+            if point.bank.name == bank and not point.outward:
+                change[point.instant + 1] += 1
+                change[point.instant + 2] -= 1
         for segment in self.network.segments:
             if segment.instants and segment.ends[0].bank.name == bank:
                 change[segment.instants.start] += 1

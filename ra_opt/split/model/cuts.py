@@ -163,6 +163,7 @@ def add_swap_cycles(model: Relaxation, swap_cycles: Iterable[SwapCycleCut]) -> N
             model.focus(segment)
             rates = model.rates(segment.lane)
             hidden[segment] = program.variable(1, int(segment.weight * min(rates.write, rates.spill)))
+            model.unseen_writes[segment].append(hidden[segment])
         counts, held = model.writes(segment, ~units)
         outside = [
             count for pool, count in model.state[segment.start].count.items() if pool & ~units & ~segment.lost

@@ -17,14 +17,14 @@ scratch registers and cycles are free; and the lanes of a range need not be adja
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ra_ir.masks import Mask
 from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import ONE, ZERO, Owner, Variable
-from ra_opt.split.model.network import Network, ProgramPoint, Segment
+from ra_opt.split.model.network import Network, ProgramPoint, Requirement, Segment
 from ra_opt.split.model.points import PointModel, PointVariables
 from ra_opt.split.model.refinement import Refinement
 
@@ -41,6 +41,8 @@ class SegmentVariables:
     holds: list[Hold]
     stays: Variable = ONE
     spills: Variable = ZERO
+    occupied: Sequence[Variable] = ()
+    """How many registers of its bank are counted between the points."""
 
 
 class Relaxation(PointModel):
@@ -50,12 +52,16 @@ class Relaxation(PointModel):
         self._remade: dict[Segment, Variable] = {}
         self.reloads: dict[Segment, tuple[list[Variable], list[Variable]]] = defaultdict(lambda: ([], []))
         """How many reloads or rematerialisations a segment pays for, as a difference of two sums."""
-        self._jumps: dict[tuple[int, int], Variable] = {}
+        self.unseen_writes: dict[Segment, list[Variable]] = defaultdict(list)
+        """The writes that a segment pays for, though they leave the lane in no register at its ends."""
+        self.jumps: dict[tuple[int, int | None], Variable] = {}
         for segment in budget.during(network.segments):
             self.focus(segment)
             self.add_segment(segment)
         for point in network.points:
             self.add_requirements(point)
+        for point, use in self.capacities.late_uses:
+            self.add_late_use(point, use)
         self.capacities.add_rows(budget)
 
     def add_segment(self, segment: Segment) -> None:
@@ -198,6 +204,7 @@ class Relaxation(PointModel):
             # A spill needs the lane in a register, if only for a moment.
             borrowed = program.variable(1, int(segment.weight * rates.fetch))
             self.reloads[segment][0].append(borrowed)
+            self.unseen_writes[segment].append(borrowed)
             self.add_remake(segment, [borrowed], [])
             sources = [before.resident, borrowed, *resident]
             program.only_if([across.spills], [], sources)
@@ -233,7 +240,8 @@ class Relaxation(PointModel):
                 direct = [each for pool, each in before.items() if not network.taken_at(pool, until)]
                 if len(direct) < len(before):
                     price = int((segment.weight or 0) * self.rates(segment.lane).write)
-                    detour = detour or self.program.variable(1, price)
+                    if detour is None:
+                        self.unseen_writes[segment].append(detour := self.program.variable(1, price))
                     others = [each for pool, each in after.items() if pool != target]
                     self.program.at_most([across.stays, count], [ONE, detour, *direct, *others])
 
@@ -254,19 +262,35 @@ class Relaxation(PointModel):
         self.program.at_most([across.stays], [needed])
         return [needed]
 
-    def add_occupancy(self, segment: Segment, across: SegmentVariables, whole: Iterable[Variable]) -> None:
+    def add_occupancy(self, segment: Segment, across: SegmentVariables, whole: list[Variable]) -> None:
         if segment.instants:
+            across.occupied = whole
             for hold in across.holds:
                 self.capacities.occupy(hold.source & hold.target, segment.instants, hold.copies, whole=False)
             for variable in whole:
                 self.capacities.occupy_bank(segment.ends[0].bank, segment.instants, variable)
 
+    def add_late_use(self, point: ProgramPoint, use: Requirement) -> None:
+        """Its register is counted where the defs are written, unless the lane is counted there anyway."""
+        written = range(point.instant + 1, point.instant + 2)
+        if self.capacities.is_tight(point.bank, written):
+            counted = [self.operand_on_stack(use)]
+            for segment in point.outward:
+                counted += self.across[segment].occupied if written.start in segment.instants else ()
+                for end in segment.ends:
+                    if end.instant == written.start and not end.is_def:
+                        counted += self.state[end].count.values()
+            self.focus(point)
+            taken = ONE if counted == [ZERO] else self.program.variable()
+            self.program.at_most([ONE], [taken, *counted])
+            self.capacities.occupy_bank(point.bank, written, taken)
+
     def add_jump(self, segment: Segment, edge: int, across: SegmentVariables) -> None:
         program = self.program
-        if (segment.block, edge) not in self._jumps:
+        if (segment.block, edge) not in self.jumps:
             program.owner = Owner(-1, segment.block, segment.block, segment.ends[0].block)
-            self._jumps[segment.block, edge] = program.variable(1, self.prices.jump_cost(segment.block, edge))
-        jump = self._jumps[segment.block, edge]
+            self.jumps[segment.block, edge] = program.variable(1, self.prices.jump_cost(segment.block, edge))
+        jump = self.jumps[segment.block, edge]
         program.only_if([across.spills], [], [jump])
         for end in segment.ends:
             state, holds = self.state[end], [hold for hold in across.holds if hold.end is end]

@@ -48,6 +48,7 @@ def _reloads(model: Relaxation, segment: Segment) -> tuple[list[Variable], list[
     model.focus(segment)
     write = int(segment.weight * rates.write)
     again, unseen = program.variable(1, int(segment.weight * rates.fetch) - write), program.variable(1, write)
+    model.unseen_writes[segment].append(unseen)
     counts, held = model.writes(segment)
     program.at_most([again, *held], [unseen, *counts])
     program.at_most([again], [model.state[segment.start].stacked, model.across[segment].spills])

@@ -15,6 +15,7 @@ from ra_opt.split.assign.bundles import Coalescer, Overlap
 from ra_opt.split.assign.emit import EmittedCopy, Emitter
 from ra_opt.split.assign.failures import Failure, crowded_blocks
 from ra_opt.split.assign.intervals import IntervalAffinity, Intervals, LiveInterval, LiveRange
+from ra_opt.split.model.adjacency.conflicts import PathCut
 from ra_opt.split.model.cuts import SwapCycleCut, add_interference_cut, add_swap_cycles
 from ra_opt.split.model.network import Network, SplitPoint
 from ra_opt.split.model.refinement import InterferenceCut, Refinement
@@ -43,6 +44,8 @@ class Faults(NamedTuple):
 class CutPool(Refinement):
     split_points: set[SplitPoint] = field(default_factory=set)
     swap_cycles: dict[SwapCycleCut, None] = field(default_factory=dict)
+    path_cuts: dict[PathCut, None] = field(default_factory=dict)
+    """The solver takes these in as it finds them, so they do not count towards `size`."""
 
     @property
     def size(self) -> int:

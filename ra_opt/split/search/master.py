@@ -15,6 +15,7 @@ from ra_ir.cost import charges
 from ra_ir.errors import GaveUp, Infeasible
 from ra_opt.search import Search
 from ra_opt.solvers.branching import BranchAndCut
+from ra_opt.solvers.lazy_rows import LazyBranchAndCut, Rows
 from ra_opt.solvers.matrix import Integers, Matrix, Reals
 from ra_opt.solvers.rounding import carry_over, solve_part
 from ra_opt.solvers.windows import WindowBound
@@ -24,14 +25,18 @@ from ra_opt.split.assign.emit import Emitter
 from ra_opt.split.assign.intervals import Intervals
 from ra_opt.split.assign.operands import attach_operands
 from ra_opt.split.assign.routing import route
+from ra_opt.split.model.adjacency.path_cuts import Adjacency
 from ra_opt.split.model.network import Network
 from ra_opt.split.search.cut_pool import STRONGEST, CutPool, Faults
+from ra_opt.split.search.lazy_cuts import broken_path_cuts
 from ra_opt.split.search.windows import block_windows, web_windows
 
 BUILDING = 1.3e-5
 """The seconds that building the relaxation takes for each variable."""
 ASSIGNING = 8e-6
 """The same for assigning registers to a solution and checking it, which cannot be cut short."""
+TRACING = 1e-3
+"""With fewer seconds for each program point, there is no time to see that a range's lanes are adjacent."""
 CARRIED_FROM = 5000
 """With fewer variables, solving the relaxation anew is as quick as repairing its last solution."""
 NOTABLE = 0.003
@@ -49,6 +54,9 @@ class SplitMaster:
         self.rounds = 0
         self.best_promise = math.inf
         """The objective of the solution last adopted. Unlike `promise`, it outlives a rebuild."""
+        self._is_traced = (
+            network.function.has_ranges and TRACING * len(network.points) < self.budget.remaining
+        )
         self.cut_pool.add_static_cuts(self.network)
         self.build()
 
@@ -56,6 +64,7 @@ class SplitMaster:
         if self.cut_pool.split_points != self.network.split_points:
             self.network = Network(self.search.prices, self.cut_pool.split_points)
         self.model = self.cut_pool.relaxation(self.network, self.budget)
+        self.adjacency = Adjacency(self.model, self.cut_pool.path_cuts) if self._is_traced else None
         self.substitution = self.model.program.finish()
         self.matrix, self._built = self.substitution.matrix, self.cut_pool.size
         self.values: Integers | None = None
@@ -103,6 +112,19 @@ class SplitMaster:
         """Whether the relaxation, as it is built, has no better solution."""
         return self.ceiling <= self.search.bound
 
+    def solver(self) -> BranchAndCut:
+        """For the whole relaxation, as it is built."""
+        if self.adjacency is None:
+            return BranchAndCut(self.matrix, self.budget, self.ceiling)
+        return LazyBranchAndCut(self.matrix, self.budget, self.ceiling, self._broken_path_cuts)
+
+    def _broken_path_cuts(self, point: Reals) -> Rows | None:
+        if self.adjacency is None:
+            return None
+        return broken_path_cuts(
+            self.adjacency, self.substitution, self.cut_pool.path_cuts, self.budget, point
+        )
+
     def take(self, solver: BranchAndCut) -> None:
         """Exchange what is new with a solver of the whole relaxation."""
         solver.cutoff = min(solver.cutoff, self.ceiling)
@@ -144,6 +166,8 @@ class SplitMaster:
         if values is not None and self.matrix.objective(values) < self.promise:
             self.values, self._labelling, self.faults, self.excess = values, Labelling(), None, math.inf
             self.best_promise = self.promise
+            if self._broken_path_cuts(values.astype(float)):  # Rounding and windows know only what is built.
+                self._built = -1
             self.assign()
             if self.excess > NOTABLE * self.promise and self.has_time_to_rebuild:
                 self.reassign()

@@ -79,7 +79,7 @@ def _wants_cuts(master: SplitMaster) -> bool:
 
 def _by_simplex(master: SplitMaster) -> Iterator[None]:
     """Until the relaxation is solved, or wants cuts. Each pass gets twice the time of the last."""
-    solver = BranchAndCut(master.matrix, master.budget, master.ceiling)
+    solver = master.solver()
     unit = seconds = 0.1 + lp_seconds(master.matrix.bulk) / 2
     yield from _at_the_root(master, solver)
     matrix, root, window = solver.matrix, solver.root, WINDOW
