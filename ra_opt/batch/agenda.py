@@ -13,7 +13,7 @@ from ra_ir.errors import InputError, RaError
 from ra_ir.formats.matching import match_allocation
 from ra_ir.formats.stored import Stored
 from ra_ir.function import Function
-from ra_ir.result import Result, Status
+from ra_ir.result import Result, Space, Status
 from ra_opt.batch.fingerprints import Inputs
 from ra_opt.batch.renames import find_renames, is_gone
 from ra_opt.batch.reuse import Reusable
@@ -191,7 +191,8 @@ class Agenda:
 
     def _what_is_left(self, job: Job, record: Record) -> Job:
         """The job without the allocators whose rows stand. Rows that were not asked for always do."""
-        spaces, changed = (*job.searched_spaces(), None), _changed_baselines(job, record)
+        spaces, changed = [*job.searched_spaces(), None], _changed_baselines(job, record)
+        spaces += [Space.GRAPH] if job.prefers_a_proof else []
 
         def is_asked(row: Result) -> bool:
             return row.allocator in self.allocators and (row.allocator != OPTIMAL or row.space in spaces)
@@ -220,6 +221,7 @@ class Agenda:
         searches = tuple(row for row in self._load(record.key) if row.allocator == OPTIMAL)
         spaces = [row.space for row in searches if row.space]
         spaces += job.searched_spaces() if OPTIMAL in self.allocators else ()
+        spaces = [] if job.prefers_a_proof and len(searches) < 2 else spaces
         # A baseline of the user's runs only when it is asked for, as its options are not read from a record.
         stored = (row.allocator for row in record.results if "baseline" not in row.options)
         allocators = dict.fromkeys([*stored, *self.allocators])

@@ -46,7 +46,7 @@ def add_common(parser: argparse.ArgumentParser) -> None:
     add(
         "--space",
         choices=_words(Space),
-        help="the move space (default: split, or graph for ranges that are not from LLVM)",
+        help="the move space (default: split, or graph if only that is proved for ranges not from LLVM)",
     )
     add("--objective", choices=_words(Objective), help=f"what to minimise (default: {Options.objective})")
     add("--time-limit", type=float, metavar="SECONDS", help=f"per function (default: {Options.time_limit:g})")

@@ -34,8 +34,8 @@ class FunctionProblem:
         return self.prices.function.size
 
     @property
-    def default_space(self) -> Space:
-        return Space.GRAPH if self.prices.function.has_ranges else Space.SPLIT
+    def has_ranges(self) -> bool:
+        return self.prices.function.has_ranges
 
     def space_of(self, heuristic: str) -> Space:
         return ALLOCATORS[heuristic].space

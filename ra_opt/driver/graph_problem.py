@@ -24,7 +24,8 @@ class GraphProblem:
     name: str
     file: GraphFile
 
-    default_space = widest_space = Space.GRAPH
+    widest_space = Space.GRAPH
+    has_ranges = False
 
     @property
     def size(self) -> int:

@@ -23,7 +23,7 @@ class Problem(Protocol):
     def size(self) -> int: ...
 
     @property
-    def default_space(self) -> Space: ...
+    def has_ranges(self) -> bool: ...
 
     @property
     def widest_space(self) -> Space:
@@ -94,6 +94,14 @@ class Job:
     def size(self) -> int:
         return self.problem.size
 
+    @property
+    def prefers_a_proof(self) -> bool:
+        """Whether a proved result of the `graph` space is returned in place of an unproved one of `split`."""
+        is_open = (
+            not (self.spaces or self.options.space or self.greedy) and self.options.model is not Model.STARTS
+        )
+        return is_open and not isinstance(self.problem, Refusal) and self.problem.has_ranges
+
     def searched_spaces(self) -> tuple[Space, ...]:
         """The spaces whose optimum is wanted."""
         if isinstance(self.problem, Refusal):
@@ -104,10 +112,13 @@ class Job:
             return self.spaces
         if self.options.space:
             return (self.options.space,)
-        default = Space.SPLIT if self.greedy else self.problem.default_space
-        if self.options.model is Model.STARTS or default is Space.GRAPH:
+        if self.options.model is Model.STARTS:
             return (Space.GRAPH,)
         heuristics = (each for each in self.allocators if isinstance(each, str) and each != OPTIMAL)
-        if self.both_optima and Space.GRAPH in map(self.problem.space_of, heuristics):
+        if (
+            self.both_optima
+            and not self.prefers_a_proof
+            and Space.GRAPH in map(self.problem.space_of, heuristics)
+        ):
             return Space.GRAPH, Space.SPLIT
         return (Space.SPLIT,)

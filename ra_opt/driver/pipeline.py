@@ -20,7 +20,7 @@ from ra_ir.result import Result, Space, Status, Stopped
 from ra_opt import __version__
 from ra_opt.driver.attempt import Attempt, share_bounds
 from ra_opt.driver.job import Given, Job, Problem, Refusal, name_of
-from ra_opt.driver.searching.messages import Packed, Start
+from ra_opt.driver.searching.messages import GraphProof, Packed, Start
 from ra_opt.driver.searching.team import MOST_MEMBERS, Cores, Team
 from ra_opt.driver.workers.pool import cores, side_by_side
 from ra_opt.driver.workers.worker import Fault, Worker
@@ -73,6 +73,7 @@ class _Pipeline:
         self.given = {each.name for each in job.allocators if isinstance(each, Given)}
         self.call = partial(worker.call, gibibytes=job.options.memory_limit)
         self.spaces = job.searched_spaces() if OPTIMAL in job.allocators else ()
+        self.graph_proof: GraphProof | None = None
         self.searched = {*self.spaces, *(each.space for each in job.kept if each.allocator == OPTIMAL)}
 
     def run(self) -> list[Result]:
@@ -86,10 +87,17 @@ class _Pipeline:
         searches: dict[Space, Attempt] = {}
         for space in sorted(self.spaces, key=list(Space).index):
             searches[space] = self._optimise(space, [*others, *kept, *searches.values()])
+        unshown = []
+        if (proved := self._proved_in_graph(searches.get(Space.SPLIT))) is not None:
+            unshown.append(searches[Space.SPLIT])
+            searches[Space.SPLIT] = proved
+            for each in others:
+                if each.allocator in ALLOCATORS and each.allocator not in self.given:
+                    each.space = self.problem.space_of(each.allocator)
         attempts, rest = [], iter(others)
         for allocator in self.job.allocators:
             attempts += [searches[each] for each in self.spaces] if allocator == OPTIMAL else [next(rest)]
-        share_bounds([*kept, *attempts])
+        share_bounds([*kept, *attempts, *unshown])
         if self.options.z3 is not Z3Check.OFF:
             self._confirm(attempts, kept)
         return [
@@ -141,6 +149,26 @@ class _Pipeline:
             attempt.stopped = Stopped.PROVED
         return attempt
 
+    def _proved_in_graph(self, split: Attempt | None) -> Attempt | None:
+        """The row to return instead of `split`, if only `graph` was proved and the job wants that."""
+        if not (split and self.graph_proof and self.job.prefers_a_proof) or split.failure:
+            return None
+        attempt = Attempt(OPTIMAL, Space.GRAPH, stopped=Stopped.PROVED, seconds=split.seconds)
+        if isinstance(optimum := self.graph_proof.optimum, str):
+            attempt.fail(Status.INFEASIBLE, f"{optimum}; the split space has no allocation or proof yet")
+            return attempt if split.solution is None else None
+        if split.status is Status.OPTIMAL:
+            return None
+        with self._working(attempt):
+            self._keep(attempt, optimum.unpack())
+            attempt.start, attempt.bound = split.start, optimum.cost
+        if split.cost is not None and split.cost < optimum.cost and not attempt.failure:
+            cost, bound = (f"{from_thousandths(each or 0):.15g}" for each in (split.cost, split.bound))
+            attempt.reason = f"--space split has a cheaper allocation, at {cost}, with a bound of {bound}"
+        elif split.solver_failed and not attempt.failure:
+            attempt.reason = f"in the split space, {split.reason}"
+        return attempt
+
     def _seed(self, attempt: Attempt, space: Space, known: Sequence[Attempt]) -> Start:
         """Give a search the cheapest checked allocation of its space. Its own earlier one wins a tie."""
         # The wall clock would also charge this search for the checks of other jobs, in other threads.
@@ -166,7 +194,7 @@ class _Pipeline:
         """Run the search, check what it found, and say why it ended."""
         with self.shared.offered_to(team):
             team.lead(self.worker)
-        best, limit = team.best, self.options.time_limit
+        best, limit, self.graph_proof = team.best, self.options.time_limit, team.graph_proof
         attempt.start, attempt.bound = attempt.start or team.heuristic, team.bound
         if best and best is not team.start.best:
             self._keep(attempt, best.unpack())

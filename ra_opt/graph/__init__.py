@@ -5,6 +5,6 @@ bounds, and `placement`, which gives colourings or `cuts`. `local_search` improv
 """
 
 from ra_opt.graph.progress import ColouringSearch
-from ra_opt.graph.schedule import optimise_colouring, optimise_graph
+from ra_opt.graph.schedule import optimise_colouring, optimise_graph, prove_graph
 
-__all__ = ["ColouringSearch", "optimise_colouring", "optimise_graph"]
+__all__ = ["ColouringSearch", "optimise_colouring", "optimise_graph", "prove_graph"]

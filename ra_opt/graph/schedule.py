@@ -22,6 +22,7 @@ FRESH_STARTS = 0.5  # Of each local search, since restarts from the best seldom 
 SECOND_BENDERS, SECOND_BENDERS_IF_SMALL = 0.85, 0.5  # A small graph leaves time for the model of all starts.
 HINT, HINT_SECONDS = 0.05, 0.2  # That model only needs a fair colouring to start from.
 LAST_SEARCH, LAST_SEARCH_WITH_RANGES = 0.4, 0.85  # Ranges move in clusters too large for a neighbourhood.
+LAST_TRY = 0.5  # For the last step that can end in a proof, where only a proof is wanted.
 NEIGHBOURHOOD_SECONDS = 0.3  # For each one. Their size adapts to what can be solved in this time.
 
 
@@ -30,7 +31,14 @@ def optimise_graph(search: Search, graph: Graph, start: Colouring | None, model:
     optimise_colouring(FunctionSearch(graph, search), start, model)
 
 
-def optimise_colouring(search: ColouringSearch, start: Colouring | None, model: str = "master") -> None:
+def prove_graph(search: Search, graph: Graph, start: Colouring | None) -> None:
+    """The same, but only while a proof is in sight, since another optimiser has a use for the time."""
+    optimise_colouring(FunctionSearch(graph, search), start, for_proof=True)
+
+
+def optimise_colouring(
+    search: ColouringSearch, start: Colouring | None, model: str = "master", for_proof: bool = False
+) -> None:
     """The same for any graph, such as one from a file. Each step returns at once if the gap is closed."""
     graph, budget = search.graph, search.budget
     if start is not None:
@@ -58,6 +66,14 @@ def optimise_colouring(search: ColouringSearch, start: Colouring | None, model: 
     restarts.run(min(QUICK_SEARCH * budget.remaining, QUICK_SECONDS_PER_NODE * len(graph.nodes)))
     if benders.is_close:
         run_benders(SECOND_BENDERS_IF_SMALL if small else SECOND_BENDERS)
+    if for_proof:
+        with budget.holding_back((1 - LAST_TRY) * budget.remaining):
+            if small:
+                neighbourhoods.run(min(HINT * budget.remaining, HINT_SECONDS))
+                solve_starts(search, facts)
+            elif benders.is_close:
+                restarts.run(budget.remaining)
+        return
     if search.colouring is None or small:
         neighbourhoods.run(min(HINT * budget.remaining, HINT_SECONDS))
         solve_starts(search, facts)

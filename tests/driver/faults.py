@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 from ra_ir.errors import IllegalAllocation, Infeasible
 from ra_ir.function import ONCE
@@ -79,3 +80,22 @@ class RefutingZ3(FunctionProblem):
 class CrashingZ3(FunctionProblem):
     def prove_same(self, parent, solution, seconds):
         crash(parent)
+
+
+@dataclass(frozen=True)
+class UnprovedSplit(FunctionProblem):
+    """Its search of the `split` space keeps its bounds to itself, and may keep its proof of `graph` too."""
+
+    proves_graph: bool
+
+    def optimise(self, parent, space, options, start):
+        report = parent.report
+
+        def censor(progress):
+            report(
+                replace(progress, bound=0, graph_proof=progress.graph_proof if self.proves_graph else None)
+            )
+
+        with patch.object(parent, "report", censor):
+            super().optimise(parent, space, options, start)
+        return 0

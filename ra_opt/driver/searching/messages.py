@@ -38,6 +38,14 @@ class Start:
 
 
 @dataclass(frozen=True)
+class GraphProof:
+    """What a search of the `split` space has proved of the `graph` space, on its way."""
+
+    optimum: Packed | str
+    """Or why that space has no allocation."""
+
+
+@dataclass(frozen=True)
 class Progress:
     """From a worker: where its search stands."""
 
@@ -50,6 +58,7 @@ class Progress:
     """Why irc found no solution."""
     ends: float | None = None
     """Sent as the solver begins: when its limit is reached, by `time.monotonic`."""
+    graph_proof: GraphProof | None = None
 
 
 @dataclass(frozen=True)

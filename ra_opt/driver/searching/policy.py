@@ -11,6 +11,7 @@ from ra_heuristic.irc import colour
 from ra_ir.allocation import Allocation
 from ra_ir.analysis.feasibility import require_feasible
 from ra_ir.analysis.normal_form import partly_undefined
+from ra_ir.analysis.pressure import Pressure
 from ra_ir.checkpoint import Checkpoint, carry_on
 from ra_ir.cost import Objective, Prices
 from ra_ir.errors import GaveUp, Infeasible, Unsupported
@@ -21,7 +22,7 @@ from ra_ir.graph.realise import realise
 from ra_ir.result import Space
 from ra_opt.counting import counting_bound
 from ra_opt.driver.searching.clock import importing_solvers, start_budget
-from ra_opt.driver.searching.messages import News, Packed, Progress, Start
+from ra_opt.driver.searching.messages import GraphProof, News, Packed, Progress, Start
 from ra_opt.driver.workers.worker import Parent
 from ra_opt.options import GREEDY, Options
 from ra_opt.search import Search
@@ -41,6 +42,8 @@ SIDE_SHARE = 0.1
 """For one that seldom beats what is at hand. It runs only if it should need no more than half of that."""
 PACKING_SHARE = 0.5
 """For the graph optimiser, where it runs before that of the `split` space."""
+HOPELESS_SHARE, HOPELESS_LANES = 0.05, 1000
+"""For the same, and irc, where so many lanes must be spilled from ranges. It proves nothing there."""
 
 
 def optimise(parent: Parent, prices: Prices, space: Space, options: Options, start: Start) -> float:
@@ -68,31 +71,45 @@ def optimise(parent: Parent, prices: Prices, space: Space, options: Options, sta
     # The graph optimiser is the better at packing: of ranges, and into the fewest registers.
     needs_packing = function.has_ranges or prices.objective is Objective.REGISTERS
     packing = leading and needs_packing and (quick or not has_greedy)
+    graph_share = _graph_share(function, has_greedy) if packing else 0
+    graph_until = (1 - graph_share) * budget.remaining
     if colouring_only or packing:
-        heuristics.run_irc(MAIN_SHARE)  # That optimiser begins with its colouring.
+        # That optimiser begins with its colouring.
+        heuristics.run_irc(MAIN_SHARE if colouring_only or graph_share >= PACKING_SHARE else graph_share)
     elif leading and "irc" not in start.tried and (quick or not has_greedy):
         heuristics.run_irc(SIDE_SHARE if has_greedy else MAIN_SHARE)
     wants_scan = leading and space is Space.SPLIT and start.tried.isdisjoint((GREEDY, "linear-scan"))
-    if wants_scan and (quick or search.cost is None):
+    if wants_scan and ((quick and not function.has_ranges) or search.cost is None):
         heuristics.run_linear_scan(MAIN_SHARE if search.cost is None else SIDE_SHARE)
     if search.finished:
         return budget.remaining
 
     # 4. The solvers. From here on, other workers may join.
     with importing_solvers(parent, budget, start):
-        from ra_opt.graph import optimise_graph
+        from ra_opt.graph import optimise_graph, prove_graph
         from ra_opt.split import optimise_split
 
     def solve(search: Search) -> None:
         if colouring_only:
             optimise_graph(search, heuristics.graph(search.prices), heuristics.colouring, options.model.value)
             return
-        if packing or search.cost is None:
+        if packing and function.has_ranges:
+            with suppress(OutOfTime), budget.holding_back(graph_until):
+                prove_in_graph(search.for_allocations(search.prices))
+        elif packing or search.cost is None:
             with suppress(Infeasible, OutOfTime), _within(budget, PACKING_SHARE):
                 inner = search.for_allocations(search.prices)
                 optimise_graph(inner, heuristics.graph(search.prices), heuristics.colouring)
         heuristics.drop_graph()
         optimise_split(search)
+
+    def prove_in_graph(inner: Search) -> None:
+        try:
+            prove_graph(inner, heuristics.graph(inner.prices), heuristics.colouring)
+        except Infeasible as reason:
+            parent.report(Progress(graph_proof=GraphProof(str(reason))))
+        if inner.proved and inner.prices is prices:
+            parent.report(Progress(graph_proof=GraphProof(Packed.of(inner.allocation, inner.bound))))
 
     with suppress(OutOfTime):
         search.run(solve)
@@ -165,6 +182,18 @@ class _Heuristics:
         self.search.budget.charge(WORK_PER_CHECKPOINT)
         if self.search.budget.remaining <= 0:
             raise OutOfTime
+
+
+def _graph_share(function: Function, has_greedy: bool) -> float:
+    """Ranges may take all of the time, so that whatever `--space graph` proves is proved here too."""
+    if not function.has_ranges:
+        return PACKING_SHARE
+    if has_greedy:
+        return SIDE_SHARE
+    is_large = len(function.value_of) > HOPELESS_LANES
+    if is_large and any(each.peak > each.registers for each in Pressure(function).banks.values()):
+        return HOPELESS_SHARE
+    return 1
 
 
 def _within(budget: Budget, share: float) -> AbstractContextManager[None]:

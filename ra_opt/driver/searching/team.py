@@ -15,7 +15,7 @@ from ra_ir.errors import Disagreement, Infeasible, RaError
 from ra_ir.result import Space
 from ra_opt.driver.job import Problem
 from ra_opt.driver.searching.clock import GRACE
-from ra_opt.driver.searching.messages import News, Packed, Progress, Start
+from ra_opt.driver.searching.messages import GraphProof, News, Packed, Progress, Start
 from ra_opt.driver.workers.worker import Overrun, Worker
 from ra_opt.options import Options
 from ra_opt.search import Focus
@@ -73,6 +73,7 @@ class Team:
         self.heuristic: str | None = None
         """Which of them found the cheapest solution before the solver began."""
         self.obstacle: str | None = None
+        self.graph_proof: GraphProof | None = None
         self.unused = options.time_limit
         """How much of the limit was left when the last member ended."""
         self.verdict: Infeasible | Disagreement | None = None
@@ -135,6 +136,7 @@ class Team:
                 self.best = progress.best
             self.bound = max(self.bound, progress.bound)
             self.obstacle = progress.obstacle or self.obstacle
+            self.graph_proof = progress.graph_proof or self.graph_proof
             if self._ends is None:
                 self.heuristic = progress.start or self.heuristic
             if progress.ends is not None:

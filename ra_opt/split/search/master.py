@@ -35,7 +35,7 @@ BUILDING = 1.3e-5
 """The seconds that building the relaxation takes for each variable."""
 ASSIGNING = 8e-6
 """The same for assigning registers to a solution and checking it, which cannot be cut short."""
-TRACING = 1e-3
+TRACING = 2e-4
 """With fewer seconds for each program point, there is no time to see that a range's lanes are adjacent."""
 CARRIED_FROM = 5000
 """With fewer variables, solving the relaxation anew is as quick as repairing its last solution."""
