@@ -21,7 +21,7 @@ from ra_ir.llvm.target.function_facts import infer_facts
 from ra_ir.llvm.target.specs import target_for
 from ra_ir.llvm.toolchain import tools
 from ra_ir.llvm.toolchain.installation import Llvm
-from ra_ir.llvm.write.writer import write_function
+from ra_ir.llvm.write.text import write_function
 
 BASELINES = ("greedy", "basic", "pbqp")
 _FILE_TYPES = {".s": "asm", ".o": "obj"}
@@ -66,7 +66,7 @@ class Module:
                         raise Unsupported(obstacle.reason)
                 facts, frame = facts_for(self._target.name), self._mir.frame(function, triple)
                 own = infer_facts(facts, frame)
-                self._lifted[function.name] = read_function(function, facts, frame, own)
+                self._lifted[function.name] = read_function(function, facts, own)
             except Unsupported as reason:
                 refusals.append(RefusedFunction(function.name, size_of(function.blocks()), str(reason)))
         self.functions = tuple(lifted.function for lifted in self._lifted.values())

@@ -1,7 +1,7 @@
 """Write `data/TARGET.json` for each target, from LLVM itself. This needs clang-19 and llvm-19-dev.
 
-`dump.cpp` asks libLLVM for its tables. This module turns registers into units and views, and groups the
-opcodes that look alike to an allocator. `ra_ir.llvm.target.facts` says what the result holds.
+`dump.cpp` asks libLLVM for its tables. This module groups the opcodes that look alike to an allocator.
+`ra_ir.llvm.target.facts` says what the result holds.
 """
 
 import json
@@ -13,10 +13,7 @@ from typing import Any
 
 from ra_ir.llvm.target.facts import DATA, DATA_VERSION
 from ra_ir.llvm.target.specs import TARGETS, Target
-
-Raw = dict[str, Any]
-Place = tuple[int, int, int, bool]
-"""A register's first unit, its count of units, the bits that it names in each, and whether it is high."""
+from ra_ir.llvm.target.tables import Place, Raw, distil_registers
 
 SUBTARGETS = {
     "riscv64": ("+m,+a,+f,+d,+c", "lp64d"),
@@ -24,53 +21,6 @@ SUBTARGETS = {
     "x86_64": ("+avx512f,+avx512vl,+avx512bw,+avx512dq", ""),
 }
 """The features and the ABI under which to ask. Which opcodes exist does not depend on them."""
-
-
-def places(target: Target, raw: Raw) -> dict[str, Place]:
-    """Each register that is a view of one unit, or a tuple of such views in consecutive units."""
-    bits: dict[str, int] = {}
-    for cls in raw["classes"].values():
-        for name in cls["order"]:
-            bits[name] = max(bits.get(name, 0), cls["bits"])
-    found: dict[str, Place] = {}
-    banks = [bank for bank in target.banks for _ in bank.registers]
-    for unit, whole in enumerate(name for bank in target.banks for name in bank.registers):
-        found[whole] = unit, 1, bits.get(whole, 32), False
-        for index, name in raw["registers"][whole]["parts"].items():
-            if name in target.high_bytes:
-                found[name] = unit, 1, 16, True
-            elif name in bits and "_hi" not in index:  # LLVM has names for upper halves that no code can use.
-                found[name] = unit, 1, bits[name], False
-    for name in sorted(raw["registers"].keys() - found.keys()):
-        parts = [found.get(part) for part in name.split("_")]
-        if first := all(parts) and parts[0]:
-            bank = banks[first[0]]
-            steps = [(part[0] - first[0]) % len(bank.registers) for part in parts if part]
-            if steps == list(range(len(parts))):
-                found[name] = first[0], len(parts), first[2], False
-    return found
-
-
-def untracked(raw: Raw, placed: dict[str, Place]) -> list[str]:
-    """The registers that share nothing with any unit, and so mean nothing to allocation."""
-    taken = {unit for name in placed for unit in raw["registers"][name]["units"]}
-    return sorted(name for name, each in raw["registers"].items() if taken.isdisjoint(each["units"]))
-
-
-def classes(raw: Raw, placed: dict[str, Place]) -> Iterator[tuple[str, list[Any]]]:
-    for name, cls in sorted(raw["classes"].items()):
-        members = [each for each in cls["order"] if each in placed]
-        members = [each for each in members if not placed[each][3]] or members
-        if members and len({placed[each][1:] for each in members}) == 1:
-            yield name, [cls["bits"] // placed[members[0]][1], " ".join(members)]
-
-
-def parts(raw: Raw, placed: dict[str, Place]) -> Iterator[tuple[str, list[Any]]]:
-    """What each sub-register index selects, judged by a register that does not wrap around."""
-    for name, (start, width, _, _) in sorted(placed.items(), key=lambda item: item[1]):
-        for index, part in raw["registers"][name]["parts"].items():
-            if part in placed and 0 <= placed[part][0] - start < width:
-                yield index, [placed[part][0] - start, *placed[part][1:]]
 
 
 def masks(raw: Raw, placed: dict[str, Place]) -> Iterator[tuple[str, dict[int, int]]]:
@@ -112,8 +62,8 @@ def forms(opcode: Raw, zero: str) -> Iterator[tuple[str, str]]:
 
 
 def distil(target: Target, raw: Raw, for_size: Raw) -> Raw:
-    placed = places(target, raw)
-    known = {"", *dict(classes(raw, placed))}
+    registers = distil_registers(target, raw)
+    placed, known = registers["registers"], {"", *registers["classes"]}
     signatures: dict[str, list[str]] = {}
     folds: dict[str, list[str]] = {}
     size_folds: dict[str, list[str]] = {}
@@ -128,11 +78,7 @@ def distil(target: Target, raw: Raw, for_size: Raw) -> Raw:
                 (folds if (shape, folded) in always else size_folds).setdefault(shape, []).append(
                     f"{name}:{folded}"
                 )
-    return {
-        "registers": dict(sorted(placed.items(), key=lambda item: item[1])),
-        "bystanders": [" ".join(untracked(raw, placed))],
-        "parts": dict(sorted(dict(parts(raw, placed)).items())),
-        "classes": dict(classes(raw, placed)),
+    return registers | {
         "masks": dict(masks(raw, placed)),
         "callee_saved": [name for name in raw["callee_saved"] if name in placed],
         "opcodes": listed(signatures),
@@ -169,8 +115,9 @@ def main() -> None:
         dump = Path(folder, "dump")
         flags = output("llvm-config-19", "--cxxflags", "--ldflags", "--libs").split()
         output("clang++-19", Path(__file__).with_name("dump.cpp"), *flags, "-o", dump)
-        for name, target in TARGETS.items():
-            command = dump, f"{name}-linux-gnu", *SUBTARGETS[name], zero_register(target)
+        for name, subtarget in SUBTARGETS.items():
+            target = TARGETS[name]
+            command = dump, f"{name}-linux-gnu", *subtarget, zero_register(target)
             data = distil(target, json.loads(output(*command)), json.loads(output(*command, "optsize")))
             (DATA / f"{name}.json").write_text(as_text(data), encoding="utf-8")
 

@@ -80,6 +80,16 @@ class MirBlock:
     live_ins: list[str] = field(default_factory=list)
     instructions: list[MirInstruction] = field(default_factory=list)
     line: int | None = None
+    is_rest: bool = False
+    """Whether it was cut off the block before it, and so lists no live-ins."""
+
+    @property
+    def is_landing_pad(self) -> bool:
+        return "landing-pad" in self.label
+
+    @property
+    def is_asm_target(self) -> bool:
+        return "inlineasm-br-indirect-target" in self.label
 
     def live_in_registers(self) -> list[Reg]:
         """The live-ins, without their lane masks."""

@@ -4,20 +4,24 @@ from ra_ir.analysis.flow import reverse_postorder
 from ra_ir.errors import InputError, Unsupported
 from ra_ir.llvm.mir.document import MirFunction
 from ra_ir.llvm.mir.syntax import BLOCK, CERTAIN, MirBlock, MirInstruction
+from ra_ir.llvm.read.early_exits import cut_at_exits
 from ra_ir.llvm.target.facts import TargetFacts
+from ra_ir.llvm.target.function_facts import EarlyExits
 
 
 class Control:
     """Blocks are known by their index in `blocks`, which is the text's order, and not by their number."""
 
-    def __init__(self, function: MirFunction, facts: TargetFacts) -> None:
-        self.facts = facts
+    def __init__(self, function: MirFunction, facts: TargetFacts, exits: EarlyExits | None = None) -> None:
+        self.facts, self.exits = facts, exits
         self.blocks = blocks = function.blocks()
         for block, following in zip(blocks, (*blocks[1:], None)):
             if block.successors is None:
                 numbers = [number for each in block.instructions for number in each.targets()]
                 numbers += [following.number] if following and not self._ends_in_barrier(block) else []
                 block.successors = {number: CERTAIN // len(set(numbers)) for number in numbers}
+        self.exit_lines = cut_at_exits(blocks, facts, exits) if exits else {}
+        """By its number, each block that ends at an invoke or an `asm goto`, with the line of that."""
         if any(blocks[0].number in (block.successors or ()) for block in blocks):
             number = max(block.number for block in blocks) + 1
             blocks.insert(
@@ -57,8 +61,9 @@ class Control:
         return opcode is not None and trait in opcode.traits
 
     def split(self, block: MirBlock) -> tuple[list[MirInstruction], list[MirInstruction]]:
-        """A block's body, and its terminators. An `asm goto` is one of those, as edges leave from it."""
-        ends = (each.opcode == "INLINEASM_BR" or self.has(each, "terminator") for each in block.instructions)
+        """A block's body, and its terminators. An `asm goto` is one of those, unless its block was cut."""
+        branch = None if self.exits else "INLINEASM_BR"
+        ends = (each.opcode == branch or self.has(each, "terminator") for each in block.instructions)
         first = [*ends, True].index(True)
         return block.instructions[:first], [each for each in block.instructions[first:] if not each.is_debug]
 
@@ -70,7 +75,9 @@ class Control:
 
     def is_splittable(self, source: int, target: int) -> bool:
         block = self.blocks[target]
-        if "inlineasm-br-indirect-target" in block.label:
+        if self.blocks[source].number in self.exit_lines:
+            return True
+        if block.is_asm_target and not self.exits:
             return False
         tables = [table for table in self.tables_of(source) if target in self.tables[table]]
         if self._jumps_indirectly(self.blocks[source]) and "ir-block-address-taken" in block.label:

@@ -23,7 +23,7 @@ _REFUSED = {
     **dict.fromkeys(("STACKMAP", "PATCHPOINT", "STATEPOINT"), "it has a stack map"),
     "BUNDLE": "it has an instruction bundle",
 }
-_INVARIANT = re.compile(r"dereferenceable invariant load|load \S+ from (got|constant-pool|jump-table)\b")
+_INVARIANT = re.compile(r"dereferenceable invariant load|load (\S+ )?from (got|constant-pool|jump-table)\b")
 
 
 @dataclass
@@ -155,7 +155,9 @@ class Effects:
             return None
         if "load" in opcode.traits and not self._is_invariant(instruction.memory):
             return None
-        made = MirInstruction(instruction.opcode, (written, *kept), memory=instruction.memory)
+        made = MirInstruction(
+            instruction.opcode, (written, *kept), memory=instruction.memory, line=instruction.line
+        )
         return self._describe_constant(made, self._written(instruction), frozenset(clobbers))
 
     def _describe_constant(

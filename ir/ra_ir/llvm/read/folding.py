@@ -3,6 +3,7 @@
 All three are `Fold`s. A spill is a copy whose def is on the stack, and a reload one whose use is.
 """
 
+from ra_ir.errors import Unsupported
 from ra_ir.llvm.mir.syntax import MirInstruction, MirOperand, Reg, parse_instruction, spelling
 from ra_ir.llvm.read.effects import Access, MirOperation
 from ra_ir.llvm.read.immediate_folds import immediate_folds
@@ -14,22 +15,31 @@ from ra_ir.machine import Unit
 
 def spill_opcodes_for(registers: Registers, unit: Unit, bits: int) -> SpillOpcodes:
     """The narrowest store and load of one unit that carry so many bits, or else the widest."""
-    features = {None, *registers.frame.features}
-    usable = [each for each in registers.facts.spec_of[unit].spills if each.feature in features]
+    facts, frame = registers.facts, registers.own.frame
+    features = {None, *(frame.features if frame else ())}
+    usable = [each for each in facts.spills[facts.spec_of[unit].name] if each.feature in features]
+    usable = [each for each in usable if not each.cls or unit in facts.classes[each.cls].start_set]
     usable = [each for each in usable if registers.can_access_slot(each.store, each.bits)]
-    usable = sorted((each for each in usable if each.width == 1), key=lambda each: each.bits)
-    return next((each for each in usable if each.bits >= bits), usable[-1])
+    if not (usable := [each for each in usable if each.width == 1]):
+        raise Unsupported(f"its subtarget cannot spill {facts.machine.spell((unit,))}")
+    bits = min(bits, max(each.bits for each in usable))
+    return min((each for each in usable if each.bits >= bits), key=lambda each: each.bits)
+
+
+def _address(target: Target, opcodes: SpillOpcodes) -> tuple[str, ...]:
+    """The instructions for a tuple take no offset after the slot."""
+    return target.address if opcodes.width == 1 else target.address[: target.address.index("{slot}") + 1]
 
 
 def spill_form(target: Target, opcodes: SpillOpcodes) -> Fold:
-    address = target.address if opcodes.width == 1 else target.address[:1]
+    address = _address(target, opcodes)
     operands: tuple[int | str, ...] = (*address, 1) if target.stores_name_address_first else (1, *address)
-    return Fold("COPY", opcodes.store, (0,), operands, opcodes.bits, None)
+    return Fold("COPY", opcodes.store, (0,), operands, opcodes.bits)
 
 
 def reload_form(target: Target, opcodes: SpillOpcodes) -> Fold:
-    address = target.address if opcodes.width == 1 else target.address[:1]
-    return Fold("COPY", opcodes.load, (1,), (0, *address), opcodes.bits, None)
+    address = _address(target, opcodes)
+    return Fold("COPY", opcodes.load, (1,), (0, *address), opcodes.bits)
 
 
 def folded(fold: Fold, instruction: MirInstruction, slot: int, implicit: str = "") -> MirInstruction:
@@ -47,7 +57,9 @@ def folded(fold: Fold, instruction: MirInstruction, slot: int, implicit: str = "
         for each in sorted(is_written, reverse=True)
     )
     trailers = tuple(each for each in instruction.trailers if not each.startswith("debug-instr-number"))
-    return MirInstruction(fold.opcode, tuple(operands), instruction.flags, trailers, ", ".join(memory))
+    return MirInstruction(
+        fold.opcode, tuple(operands), instruction.flags, trailers, ", ".join(memory), instruction.line
+    )
 
 
 def folds_of(registers: Registers, operation: MirOperation) -> dict[frozenset[int], Fold]:
@@ -66,9 +78,9 @@ def folds_of(registers: Registers, operation: MirOperation) -> dict[frozenset[in
     }
     found = {}
     for fold in forms:
-        if fold.condition and spelling(instruction.operands[fold.condition[0]]) != fold.condition[1]:
+        if any(spelling(instruction.operands[index]) != text for index, text in fold.conditions):
             continue
-        if fold.for_size and not registers.frame.is_for_size:
+        if fold.for_size and not (registers.own.frame and registers.own.frame.is_for_size):
             continue
         if not registers.can_access_slot(fold.opcode, fold.bits):
             continue

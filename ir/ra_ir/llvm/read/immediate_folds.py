@@ -24,19 +24,19 @@ def immediate_folds(facts: TargetFacts, instruction: MirInstruction) -> Iterator
     last = len(facts.opcodes[opcode].classes) - 1
     if not re.fullmatch(r"-?\d{1,3}", text := spelling(instruction.operands[last])):
         return
-    immediate, condition = int(text) & 0xFF, (last, text)
+    immediate, conditions = int(text) & 0xFF, ((last, text),)
     if _INSERT.fullmatch(opcode):
         # The top two bits choose an element of the source. In memory, the address does.
         address = "{slot}", "1", "$noreg", str(4 * (immediate >> 6)), "$noreg"
-        yield Fold(opcode, f"{opcode[:-1]}m", (2,), (0, 1, *address, str(immediate & 0x3F)), 128, condition)
+        yield Fold(opcode, f"{opcode[:-1]}m", (2,), (0, 1, *address, str(immediate & 0x3F)), 128, conditions)
         return
     if _REAL_COMPARE.fullmatch(opcode) and "Z" not in opcode and immediate & 3 in (1, 2):
         return  # Without AVX-512, LLVM swaps only the operands of a symmetric compare.
     for fold in facts.folds.get(opcode, ()):
-        if fold.spilled == (last - 1,) and fold.condition is None:
+        if fold.spilled == (last - 1,) and not fold.conditions:
             swapped: dict[int | str, int | str] = {last - 2: last - 1, last: str(_swapped(opcode, immediate))}
             operands = tuple(swapped.get(each, each) for each in fold.operands)
-            yield replace(fold, spilled=(last - 2,), operands=operands, condition=condition)
+            yield replace(fold, spilled=(last - 2,), operands=operands, conditions=conditions)
 
 
 def _swapped(opcode: str, immediate: int) -> int:

@@ -8,7 +8,6 @@ from ra_ir.check.verifier import prepare
 from ra_ir.errors import InputError, Unsupported
 from ra_ir.function import UNDEFINED, Block, Edge, Function, Instruction, Lane, Operand
 from ra_ir.llvm.mir.document import MirFunction
-from ra_ir.llvm.mir.frame import Frame
 from ra_ir.llvm.mir.syntax import MirBlock
 from ra_ir.llvm.read import frequency
 from ra_ir.llvm.read.callee_saved import machine_for, spare_tail_calls
@@ -40,6 +39,8 @@ class LiftedFunction:
     mir: MirFunction
     control: Control
     effects: Effects
+    code: list[list[Effect]]
+    """The effects of the arguments, of each instruction, and of each block's terminators."""
     origins: list[list[Origin]]
     constants: dict[Lane, Constant]
 
@@ -52,9 +53,9 @@ def size_of(blocks: list[MirBlock]) -> int:
     return sum(not each.is_debug for block in blocks for each in block.instructions)
 
 
-def read_function(mir: MirFunction, facts: TargetFacts, frame: Frame, own: FunctionFacts) -> LiftedFunction:
+def read_function(mir: MirFunction, facts: TargetFacts, own: FunctionFacts) -> LiftedFunction:
     """Raise `Unsupported` for a function that the IR cannot express."""
-    control = Control(mir, facts)
+    control = Control(mir, facts, own.early_exits)
     limits.require(
         "instructions in a function", size_of(control.blocks), limits.INSTRUCTIONS, mir.lines["name"]
     )
@@ -64,7 +65,7 @@ def read_function(mir: MirFunction, facts: TargetFacts, frame: Frame, own: Funct
         for each in mir.entries("fixedStack")
         if each.get("isImmutable") == "true"
     )
-    effects = Effects(Registers(mir, facts, frame, own), frozenset(invariant))
+    effects = Effects(Registers(mir, control.blocks, facts, own), frozenset(invariant))
     code = [_effects_of(block, control, effects) for block in control.blocks]
     require_definitions(control, effects.registers)
     arguments = [each._replace(is_def=True) for each in control.blocks[0].live_in_registers()]
@@ -96,11 +97,12 @@ def read_function(mir: MirFunction, facts: TargetFacts, frame: Frame, own: Funct
     function = prepare(Function(mir.name, machine, tuple(ssa.values), tuple(blocks), own.reserved, size))
     function = spare_tail_calls(function)
     function = replace(function, omission=omissions(function, mir, control.blocks))
-    return LiftedFunction(function, mir, control, effects, origins, ssa.constants)
+    return LiftedFunction(function, mir, control, effects, code, origins, ssa.constants)
 
 
 def _require_supported(mir: MirFunction, control: Control) -> None:
-    if mir.word("exposesReturnsTwice") == "true":
+    is_builtin = control.exits and "EH_SjLj_Set" in mir.sections["body"]
+    if mir.word("exposesReturnsTwice") == "true" or is_builtin:
         raise Unsupported("it calls a function that returns twice, such as setjmp")
     if any(
         each.get("type") == "spill-slot" and each.get("stack-id", "default") == "default"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ra_ir.errors import InputError, Unsupported
 from ra_ir.function import PartialClobber
 from ra_ir.llvm.mir.document import MirFunction
-from ra_ir.llvm.mir.frame import STACK_ALIGNMENT, Frame
-from ra_ir.llvm.mir.syntax import MirInstruction, MirOperand, Reg
+from ra_ir.llvm.mir.frame import STACK_ALIGNMENT
+from ra_ir.llvm.mir.syntax import MirBlock, MirInstruction, MirOperand, Reg
 from ra_ir.llvm.read.demand import Variable
 from ra_ir.llvm.target.facts import TargetFacts, View
 from ra_ir.llvm.target.function_facts import FunctionFacts
@@ -27,8 +27,10 @@ class Named(NamedTuple):
 
 
 class Registers:
-    def __init__(self, function: MirFunction, facts: TargetFacts, frame: Frame, own: FunctionFacts) -> None:
-        self.function, self.facts, self.frame, self.own = function, facts, frame, own
+    def __init__(
+        self, function: MirFunction, blocks: list[MirBlock], facts: TargetFacts, own: FunctionFacts
+    ) -> None:
+        self.function, self.blocks, self.facts, self.own = function, blocks, facts, own
         self.unusable = own.reserved | facts.machine.reserved
         self._named: dict[tuple[str, str | None], Named] = {}
         self._fixed: dict[tuple[Unit, int], RegisterClass] = {}
@@ -75,7 +77,7 @@ class Registers:
     @cached_property
     def _class_names(self) -> dict[str, str]:
         """A class is written at a def, or else in the header's list, which is slow to read as YAML."""
-        instructions = (each for block in self.function.blocks() for each in block.instructions)
+        instructions = (each for block in self.blocks for each in block.instructions)
         virtual = [each for one in instructions for _, each in one.registers() if each.is_virtual]
         inline = {each.name: each.cls for each in virtual if each.cls}
         if all(each.name in inline for each in virtual):

@@ -4,7 +4,7 @@
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -42,9 +42,14 @@ class _Parameter:
 
 class Renamer:
     def __init__(
-        self, machine: Machine, effects: Sequence[Sequence[Effect]], successors: Sequence[Sequence[int]]
+        self,
+        machine: Machine,
+        effects: Sequence[Sequence[Effect]],
+        successors: Sequence[Sequence[int]],
+        watched: Mapping[tuple[int, int], dict[Variable, LaneBits]] | None = None,
     ) -> None:
-        self.machine, self.successors = machine, successors
+        """`watched` lists variables by block and effect. It is filled in with what they hold before that."""
+        self.machine, self.successors, self._watched = machine, successors, watched
         self.values: list[Value] = []
         self.constants: dict[Lane, Constant] = {}
         self.operations: list[list[Renamed]] = [[] for _ in effects]
@@ -95,6 +100,8 @@ class Renamer:
                 state[variable] = LaneBits(UNDEFINED - 1 - len(self._pending))
                 self._pending[state[variable].lane] = _Parameter(block, variable, {})
             for index, effect in enumerate(effects[block]):
+                if self._watched and (seen := self._watched.get((block, index))):
+                    seen.update((variable, state.get(variable, _NOTHING)) for variable in seen)
                 self._run(effect, state, block, index)
         for parameter in self._pending.values():
             for source in flow.predecessors[parameter.block]:

@@ -18,7 +18,7 @@ from ra_ir.llvm.readback.wide_loads import check_wide_loads
 
 def read_allocation(lifted: LiftedFunction, allocated: MirFunction) -> Allocation:
     """Raise `Unsupported` for MIR that is no allocation of the input, and `IllegalAllocation` for a fault."""
-    theirs = Control(with_our_objects(lifted.mir, allocated), lifted.registers.facts)
+    theirs = Control(with_our_objects(lifted.mir, allocated), lifted.registers.facts, lifted.control.exits)
     allocation = without_clobbers(lifted.function, Pairing(lifted, allocated, theirs).run())
     check_operands(lifted.registers, allocated, theirs)
     check_stack(lifted, allocated, theirs, allocation)

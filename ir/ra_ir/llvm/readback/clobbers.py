@@ -49,7 +49,7 @@ class Clobbers:
         return self.units(each for one in instructions for _, each in one.registers() if each.is_read)
 
     def at_start(self, block: MirBlock) -> list[Edit]:
-        if not self.lists_live_ins:
+        if block.is_rest or not self.lists_live_ins:
             return []
         unlisted = self.facts.machine.bank_of.keys() - self.units(block.live_in_registers())
         return clobber(unlisted, block.line, f"the `liveins` of bb.{block.number} leave out a live register")

@@ -54,19 +54,20 @@ class Matcher:
             f"%const.{each['id']}": str(each.get("value")) for each in allocated.entries("constants")
         }
         self.target = target = self.facts.target
-        spills = [each for bank in target.banks for each in bank.spills]
+        self.slot_at = target.address.index("{slot}")
+        spills = [each for bank in self.facts.spills.values() for each in bank]
         self.spills = {each.store: (spill_form(target, each), each) for each in spills}
         self.spills |= {each.load: (reload_form(target, each), each) for each in spills}
         self.wide_folds = [
             replace(fold, opcode=opcode, bits=bits)
             for source, opcode, bits in target.wide_stores
-            for fold in self.facts.folds[source]
+            for fold in self.facts.folds.get(source, ())
         ]
         self.constants = {
             (each.remat.opcode, each.remat.attributes, each.remat.cls.bank.name): lane
             for lane, each in lifted.constants.items()
         }
-        banks = {each.load: bank.name for bank in target.banks for each in bank.spills}
+        banks = {each.load: name for name, bank in self.facts.spills.items() for each in bank}
         self.reloads = {
             (self._slot(tuple(each.explicit()[1:])), banks[each.opcode])
             for block in theirs.blocks
@@ -258,14 +259,14 @@ class Matcher:
         return any(each and each.units == register.units for each in uses)
 
     def _unfold(self, fold: Fold, instruction: MirInstruction) -> Unfolded | None:
-        given, first = instruction.explicit(), fold.operands.index("{slot}")
+        given, first = instruction.explicit(), fold.operands.index("{slot}") - self.slot_at
         given, masks = given[: len(fold.operands)], given[len(fold.operands) :]
         is_mask = (isinstance(each, str) and self.lifted.registers.mask(each) for each in masks)
         if len(given) != len(fold.operands) or not all(is_mask):
             return None
         address = range(first, min(first + len(self.target.address), len(given)))
         operands: dict[int, MirOperand] = dict.fromkeys(fold.spilled, "")
-        operands |= dict([fold.condition] if fold.condition else [])
+        operands |= dict(fold.conditions)
         for at, (shape, operand) in enumerate(zip(fold.operands, given)):
             if isinstance(shape, int):
                 operands[shape] = operand
@@ -279,9 +280,9 @@ class Matcher:
         return Unfolded(fold, source, start) if found[1:] == form[1:] else None
 
     def _slot(self, address: tuple[MirOperand, ...]) -> Location | None:
-        base, *rest = address
-        slot = re.fullmatch(re.escape(SLOT) + r"(\d{1,9})", spelling(base))
-        if not slot or tuple(rest) != self.target.address[1 : len(address)]:
+        words = list(map(spelling, address))
+        slot = re.fullmatch(re.escape(SLOT) + r"(\d{1,9})", "".join(words[self.slot_at : self.slot_at + 1]))
+        if not slot or any(form not in (word, "{slot}") for word, form in zip(words, self.target.address)):
             return None
         return (STACK + int(slot[1]),)
 

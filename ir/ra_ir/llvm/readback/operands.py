@@ -15,8 +15,9 @@ Part = tuple[Unit, bool]
 
 def check_operands(registers: Registers, allocated: MirFunction, theirs: Control) -> None:
     tracks_liveness = allocated.word("tracksRegLiveness") == "true"
+    live: set[Part] = set()
     for block in theirs.blocks:
-        live = _parts(registers, block.live_in_registers())
+        live = live if block.is_rest else _parts(registers, block.live_in_registers())
         for instruction in (each for each in block.instructions if not each.is_debug):
             faults = [*_form_faults(registers, instruction)]
             if tracks_liveness:

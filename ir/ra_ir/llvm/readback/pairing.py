@@ -13,7 +13,7 @@ from ra_ir.check.checker import State, run_edit, run_instruction
 from ra_ir.errors import IllegalAllocation, Unsupported
 from ra_ir.function import UNDEFINED
 from ra_ir.llvm.mir.document import MirFunction
-from ra_ir.llvm.mir.syntax import BLOCK, MirInstruction, format_instruction
+from ra_ir.llvm.mir.syntax import BLOCK, MirInstruction, MirOperand, format_instruction
 from ra_ir.llvm.read.control import Control
 from ra_ir.llvm.read.reader import LiftedFunction
 from ra_ir.llvm.readback.clobbers import Clobber, Clobbers
@@ -103,7 +103,11 @@ class Pairing:
         `state` is a guess that settles ties.
         """
         body, terminators = self.theirs.split(self.theirs.blocks[self.counterpart[block]])
-        body = [each for each in body if not each.is_debug]
+        body = [
+            self.with_our_blocks(each) if each.opcode == "INLINEASM_BR" else each
+            for each in body
+            if not each.is_debug
+        ]
         wanted, matches = self.function.blocks[block].instructions, []
         if block == 0:
             matches.append(Match(tuple(each.cls.starts for each in wanted[0].operands)))
@@ -172,25 +176,20 @@ class Pairing:
             lane == UNDEFINED or unit == SCRATCH or lane in state.get(unit, ()) for lane, unit in reads
         )
 
-    def terminators(self, block: int) -> Match:
-        (branches, onward), (found, their_onward) = (
-            _exit(self.ours, block),
-            _exit(self.theirs, self.counterpart[block]),
-        )
-
-        def ours(operand: str) -> str:
-            match = BLOCK.fullmatch(operand)
+    def with_our_blocks(self, branch: MirInstruction) -> MirInstruction:
+        def ours(operand: MirOperand) -> MirOperand:
+            match = isinstance(operand, str) and BLOCK.fullmatch(operand)
             if not match or int(match[1]) not in self.theirs.index:
                 return operand
             number = self.ours.blocks[self.follow(self.theirs.index[int(match[1])])[0]].number
-            return f"%bb.{number}{operand[match.end(1) :]}"
+            return f"%bb.{number}{match[0][match.end(1) :]}"
 
-        found = [
-            replace(
-                each, operands=tuple(ours(word) if isinstance(word, str) else word for word in each.operands)
-            )
-            for each in found
-        ]
+        return replace(branch, operands=tuple(map(ours, branch.operands)))
+
+    def terminators(self, block: int) -> Match:
+        branches, onward = _exit(self.ours, block)
+        found, their_onward = _exit(self.theirs, self.counterpart[block])
+        found = list(map(self.with_our_blocks, found))
         at = len(self.function.blocks[block].instructions) - 1
         goes_on_alike = onward == (None if their_onward is None else self.follow(their_onward)[0])
         if goes_on_alike and len(found) == len(branches):

@@ -75,16 +75,17 @@ def check_stack(
                 cause = f"%stack.{each['id']} has {key} {given}, but has {needed} in the input"
                 raise IllegalAllocation(f"line {line}: {cause}")
     objects = {each["id"]: each for each in allocated.entries("stack")}
-    greatest = max((allocated.number(each, "alignment") for each in objects.values()), default=0)
-    frame = replace(registers.frame, alignment=max(greatest, registers.frame.alignment))
-    reserved = infer_facts(registers.facts, frame).reserved - registers.unusable
-    if taken := reserved & allocation.registers():
-        name = registers.facts.machine.spell((min(taken),))
-        raise IllegalAllocation(
-            f"line {line}: a slot's alignment of {greatest} reserves {name}, which is in use"
-        )
+    attainable = greatest = max((allocated.number(each, "alignment") for each in objects.values()), default=0)
+    if frame := registers.own.frame:  # Otherwise LLVM itself says which registers are reserved now.
+        frame = replace(frame, alignment=max(greatest, frame.alignment))
+        reserved = infer_facts(registers.facts, frame).reserved - registers.unusable
+        if taken := reserved & allocation.registers():
+            name = registers.facts.machine.spell((min(taken),))
+            raise IllegalAllocation(
+                f"line {line}: a slot's alignment of {greatest} reserves {name}, which is in use"
+            )
+        attainable = frame.alignment if frame.is_realigned else frame.stack_alignment
     folds = [fold for block in lifted.origins for origin in block for fold in origin.folds.values()]
-    attainable = frame.alignment if frame.is_realigned else frame.stack_alignment
     for instruction in (each for block in theirs.blocks for each in block.instructions if not each.is_debug):
         named = (_SLOT.fullmatch(spelling(each)) for each in instruction.operands)
         for slot in (objects[match[1]] for match in named if match):
@@ -99,8 +100,8 @@ def check_stack(
 
 def _shape(facts: TargetFacts, opcode: str, folds: Sequence[Fold]) -> tuple[int, int]:
     """The bits of each lane that an opcode moves to or from a slot, and how many lanes."""
-    spills = (each for bank in facts.target.banks for each in bank.spills)
-    shapes = [(each.bits, each.width) for each in spills if opcode in (each.store, each.load)]
+    spills = (each for bank in facts.spills.values() for each in bank if opcode in (each.store, each.load))
+    shapes = [(8 * each.size, 1) if each.size else (each.bits, each.width) for each in spills]
     shapes += [(bits, 1) for _, store, bits in facts.target.wide_stores if store == opcode]
     forms = facts.folds_into.get(opcode) or (each for each in folds if each.opcode == opcode)
     return min(shapes or [(each.bits, 1) for each in forms], default=(0, 0))

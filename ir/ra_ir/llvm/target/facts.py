@@ -50,25 +50,27 @@ class Fold:
     operands: tuple[int | str, ...]
     """The explicit operands. A number stands for that operand of the source, and `{slot}` for the slot."""
     bits: int
-    condition: tuple[int, str] | None
-    """An operand of the source, and the immediate or the zero register that it must be."""
+    conditions: tuple[tuple[int, str], ...] = ()
+    """Operands of the source, each with the immediate or the zero register that it must be."""
     for_size: bool = False
     """Whether LLVM makes it only in a function that is optimised for size."""
 
     @property
     def source_count(self) -> int:
         """How many operands the source declares."""
-        kept = (each for each in (*self.operands, *(self.condition or ())) if isinstance(each, int))
+        kept = (each for each in (*self.operands, *dict(self.conditions)) if isinstance(each, int))
         return max((*self.spilled, *kept)) + 1
 
 
 class TargetFacts:
+    """The plugin's data has only the registers. It gives the rest for each function, to fill in a copy."""
+
     def __init__(self, target: Target, data: dict[str, Any]) -> None:
         self.target = target
         banks, self.spec_of = [], list[BankSpec]()
         for spec in target.banks:
             units = range(len(self.spec_of), len(self.spec_of) + len(spec.registers))
-            banks.append(Bank(spec.name, units, DEFAULT_MOVES if spec.spills else (), spec.wraps))
+            banks.append(Bank(spec.name, units, DEFAULT_MOVES if spec.has_moves else (), spec.wraps))
             self.spec_of += [spec] * len(units)
         bank_of = [bank for bank in banks for _ in bank.units]
         self.registers = {
@@ -93,27 +95,32 @@ class TargetFacts:
             self.classes[name] = RegisterClass(name, bank_of[starts[0]], view.width, starts, bits)
             self.class_views[name] = view
         self.masks: dict[str, dict[Unit, int]] = {
-            name: {int(unit): bits for unit, bits in kept.items()} for name, kept in data["masks"].items()
+            name: {int(unit): bits for unit, bits in kept.items()}
+            for name, kept in data.get("masks", {}).items()
         }
         """For each register mask, the bits that it preserves in each unit where it preserves any."""
         self.opcodes: dict[str, Opcode] = {}
-        for classes, ties, traits, names in data["opcodes"]:
+        for classes, ties, traits, names in data.get("opcodes", ()):
             self.opcodes |= dict.fromkeys(
                 names.split(), Opcode(tuple(classes), dict(ties), frozenset(traits))
             )
-        self.folds: dict[str, list[Fold]] = {}
-        self.folds_into: dict[str, list[Fold]] = {}
-        for fold in (*_folds(data["folds"], for_size=False), *_folds(data["size_folds"], for_size=True)):
-            self.folds.setdefault(fold.source, []).append(fold)
-            self.folds_into.setdefault(fold.opcode, []).append(fold)
+        self.spills = {spec.name: spec.spills for spec in target.banks}
+        self.set_folds([*_folds(data.get("folds", []), False), *_folds(data.get("size_folds", []), True)])
         self.machine = Machine(
             target.name,
             tuple(name for spec in target.banks for name in spec.registers),
             tuple(banks),
             tuple(self.classes.values()),
             reserved=self.units(target.reserved),
-            callee_saved=self.units(data["callee_saved"]),
+            callee_saved=self.units(data.get("callee_saved", ())),
         )
+
+    def set_folds(self, folds: Iterable[Fold]) -> None:
+        self.folds: dict[str, list[Fold]] = {}
+        self.folds_into: dict[str, list[Fold]] = {}
+        for fold in folds:
+            self.folds.setdefault(fold.source, []).append(fold)
+            self.folds_into.setdefault(fold.opcode, []).append(fold)
 
     def units(self, names: tuple[str, ...] | list[str]) -> frozenset[Unit]:
         return frozenset(unit for name in names for unit in self.registers[f"${name}"].units)
@@ -131,7 +138,7 @@ class TargetFacts:
 
 def _folds(entries: list[list[Any]], for_size: bool) -> Iterator[Fold]:
     for spilled, operands, bits, condition, pairs in entries:
-        shape = tuple(spilled), tuple(operands), bits, condition and tuple(condition)
+        shape = tuple(spilled), tuple(operands), bits, (tuple(condition),) if condition else ()
         for source, _, opcode in (pair.partition(":") for pair in pairs.split()):
             yield Fold(source, opcode, *shape, for_size)
 
@@ -141,4 +148,8 @@ def facts_for(name: str) -> TargetFacts:
     return TargetFacts(TARGETS[name], json.loads((DATA / f"{name}.json").read_text(encoding="utf-8")))
 
 
-MACHINES = {name: partial(lambda name: facts_for(name).machine, name) for name in TARGETS}
+MACHINES = {
+    name: partial(lambda name: facts_for(name).machine, name)
+    for name, target in TARGETS.items()
+    if target.allocator_pass
+}

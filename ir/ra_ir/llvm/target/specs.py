@@ -21,6 +21,10 @@ class SpillOpcodes:
     width: int = 1
     implicit: str = ""
     """Further operands that both instructions must list."""
+    cls: str | None = None
+    """The class for which LLVM chose them, if it was asked."""
+    size: int | None = None
+    """The slot's bytes, where that is not what `bits` and `width` come to."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ class BankSpec:
     registers: tuple[str, ...]
     """The widest name of each unit."""
     spills: tuple[SpillOpcodes, ...] = ()
-    """Of those that are equally wide, the best comes first. A bank without any has no moves."""
+    """Of those that are equally wide, the best comes first. Only MIR text needs them."""
+    has_moves: bool = True
     wraps: bool = False
     whole_from: int = 0
     """A write of fewer bits than this keeps the rest of the register, and so also reads it."""
@@ -41,15 +46,20 @@ class Target:
     banks: tuple[BankSpec, ...]
     """The integer registers come first."""
     reserved: tuple[str, ...]
-    reserved_in: Callable[[Frame], list[str]]
-    """The further registers that LLVM reserves in one function."""
-    saved_in: Callable[[Frame], str]
-    """The register mask that lists one function's callee-saved registers."""
     jump: str
     address: tuple[str, ...]
     """The operands that name a stack slot."""
-    allocator_pass: str
-    pass_before_allocator: str
+    allocator_pass: str = ""
+    """A target without one is known only through the plugin, and needs none of the next three either."""
+    pass_before_allocator: str = ""
+    reserved_in: Callable[[Frame], list[str]] = lambda _: []
+    """The further registers that LLVM reserves in one function."""
+    saved_in: Callable[[Frame], str] = lambda _: ""
+    """The register mask that lists one function's callee-saved registers."""
+    require_features: Callable[[frozenset[str]], None] = lambda _: None
+    """Raises `Unsupported` for a subtarget whose registers `banks` does not describe."""
+    cuts_registers: bool = True
+    """Whether a move may carry just a register's low bits, and a load just the start of what was stored."""
     stores_name_address_first: bool = False
     return_address: str | None = None
     class_substitutes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -125,17 +135,20 @@ def _aarch64_expansion(instruction: MirInstruction) -> int:
     return 2 if instruction.opcode.startswith(("MOVaddr", "LOADgot")) else 1
 
 
-def _x86_64_reserved(frame: Frame) -> list[str]:
-    if "egpr" in frame.features:
+def _x86_64_require(features: frozenset[str]) -> None:
+    if "egpr" in features:
         raise Unsupported("it may use the extended registers of APX")
+    if "avx512f" in features and not {"avx512vl", "avx512bw"} <= features:
+        raise Unsupported("it uses AVX-512 without the extensions VL and BW")
+
+
+def _x86_64_reserved(frame: Frame) -> list[str]:
     reserved = _frame_pointers(frame, "rbp", "rbx", also=frame.has_opaque_adjustment)
     if frame.is_realigned and frame.has_opaque_adjustment:
         reserved.append("rbx")
     reserved += ["r14", "r15"] if frame.convention == "graalcc" else []
     if "avx512f" not in frame.features:
         return [*reserved, *_numbered("zmm{}", 32)[16:], *_numbered("k{}", 8)]
-    if not {"avx512vl", "avx512bw"} <= frame.features:
-        raise Unsupported("it uses AVX-512 without the extensions VL and BW")
     return reserved
 
 
@@ -192,7 +205,7 @@ AARCH64 = Target(
             ),
             wraps=True,
         ),
-        BankSpec("flags", ("nzcv",)),
+        BankSpec("flags", ("nzcv",), has_moves=False),
     ),
     reserved=(),
     reserved_in=_aarch64_reserved,
@@ -258,11 +271,12 @@ X86_64 = Target(
                 for bits, store in ((32, "ST_Fp32m"), (64, "ST_Fp64m"), (80, "ST_FpP80m"))
             ),
         ),
-        BankSpec("flags", ("eflags",)),
+        BankSpec("flags", ("eflags",), has_moves=False),
     ),
     reserved=("rsp",),
     reserved_in=_x86_64_reserved,
     saved_in=x86_64_saved,
+    require_features=_x86_64_require,
     jump="JMP_1",
     address=("{slot}", "1", "$noreg", "0", "$noreg"),
     allocator_pass="greedy",
@@ -277,17 +291,34 @@ X86_64 = Target(
     wide_stores=(("MOV32r0", "MOV64mi32", 64),),
     pooled_constants=(
         ("SET0$|FsFLD0", r".* (zeroinitializer|0\.0+e\+00|<(i32 0,? ?)+>)"),
-        ("SETALLONES$", r".* <(i32 -1,? ?)+>"),
+        ("SETALLONES$", r".* (<(i32 -1,? ?)+>|splat \(i32 -1\))"),
     ),
     llc_flags=("-no-x86-call-frame-opt",),  # Pushed arguments do not survive a round trip through MIR.
 )
 
-TARGETS = {target.name: target for target in (RISCV64, AARCH64, X86_64)}
+POWERPC64LE = Target(
+    "powerpc64le",
+    (
+        BankSpec("gpr", _numbered("x{}", 32)),
+        BankSpec("vsx", (*_numbered("vsl{}", 32), *_numbered("v{}", 32))),
+        BankSpec(
+            "cr", tuple(field + bit for field in _numbered("cr{}", 8) for bit in ("lt", "gt", "eq", "un"))
+        ),
+        BankSpec("flags", ("carry",), has_moves=False),
+    ),
+    reserved=("x1", "x13"),
+    jump="B",
+    address=("0", "{slot}"),
+    cuts_registers=False,  # A narrow store converts a real number, and LLVM counts on extended integers.
+)
+
+TARGETS = {target.name: target for target in (RISCV64, AARCH64, X86_64, POWERPC64LE)}
+_ALIASES = {"arm64": "aarch64", "amd64": "x86_64", "ppc64le": "powerpc64le"}
 
 
 def target_for(triple: str, file: str | None = None) -> Target:
     architecture = triple.partition("-")[0]
-    target = TARGETS.get({"arm64": "aarch64", "amd64": "x86_64"}.get(architecture, architecture))
+    target = TARGETS.get(_ALIASES.get(architecture, architecture))
     if target is None or re.search("apple|darwin|windows|mingw|cygwin|uefi|x32|ilp32", triple):
         known = ", ".join(f"{name}-linux-gnu" for name in TARGETS)
         raise InputError(f"unknown target {triple}; the targets are {known}", file)

@@ -1,142 +1,106 @@
-"""From a checked allocation to a MIR function that has no virtual registers.
+"""From a checked allocation to the blocks of a MIR function that has no virtual registers.
 
 A move is as narrow as the demand for its target allows, and a slot is as large as its widest access. So a
 reload never reads more than its spill wrote, whatever sizes the allocator asked for.
 """
 
-import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from ra_ir.allocation import Allocation, Edit
-from ra_ir.function import UNDEFINED, EdgeSite, Lane
-from ra_ir.llvm.mir.document import MirFunction, flow
-from ra_ir.llvm.mir.syntax import (
-    BLOCK,
-    CERTAIN,
-    IMPLICIT,
-    MirBlock,
-    MirInstruction,
-    Reg,
-    format_body,
-    parse_instruction,
-)
-from ra_ir.llvm.read.demand import Demand
+from ra_ir.function import UNDEFINED, Lane
+from ra_ir.llvm.mir.syntax import IMPLICIT, MirInstruction, Reg, parse_instruction
 from ra_ir.llvm.read.folding import folded, reload_form, spill_form, spill_opcodes_for
 from ra_ir.llvm.read.reader import LiftedFunction
 from ra_ir.llvm.write.demand import backwards, fold_taken
+from ra_ir.llvm.write.layout import Layout, lay_out, past_early_exits
 from ra_ir.llvm.write.liveness_flags import mark_liveness
 from ra_ir.machine import WHOLE, EditKind, Location, Unit, on_stack
 
+Position = tuple[int, bool, int]
+"""A block, whether an edge of it is meant, and the index of that edge or instruction."""
+
+_DOUBLEWORD = 64
+"""The least that is moved on a target that cannot cut registers. There, each slot is used at one width."""
 _RENAMABLE = frozenset({"renamable"})
 
 
-def write_function(lifted: LiftedFunction, allocation: Allocation) -> MirFunction:
-    return _Writer(lifted, allocation).run()
-
-
-class _Writer:
+class Writer:
     def __init__(self, lifted: LiftedFunction, allocation: Allocation) -> None:
-        self.lifted, self.allocation, self.control = lifted, allocation, lifted.control
+        self.lifted, self.control = lifted, lifted.control
         self.facts, self.target = lifted.registers.facts, lifted.registers.facts.target
+        self.allocation = past_early_exits(lifted, allocation)
         first = lifted.mir.unused_object_id
         self.slot_ids = {slot: number for number, slot in enumerate(sorted(allocation.slots()), first)}
         self.slot_bits: dict[int, int] = {}
-        self.tables = [dict(table) for table in lifted.mir.jump_tables]
-        self.code: dict[tuple[int, bool, int], list[MirInstruction]] = defaultdict(list)
-        """The edits before each instruction, and on each edge."""
+        self.spilled_classes: set[str] = set()
+        self.edits: dict[Position, list[Edit]] = defaultdict(list)
+        """The edits that are needed at each position, with the bits that they really move."""
+        self.code: dict[Position, list[MirInstruction]] = defaultdict(list)
+        """The same, as instructions."""
+        self.write_edits()
 
-    def run(self) -> MirFunction:
-        for point, demand in backwards(self.lifted, self.allocation):
-            if point.edit and point.edit.target[0] in demand:
-                self.code[point[:3]].insert(0, self.edit(point.edit, demand))
-        blocks = self.lay_out()
-        mark_liveness(blocks, self.control, self.lifted.registers)
-        mir, alignment = self.lifted.mir, self.lifted.registers.own.slot_alignment
-        if slots := [
-            _slot_object(number, bits, alignment) for number, bits in sorted(self.slot_bits.items())
-        ]:
-            mir = mir.with_objects(mir.entries("stack") + slots)
-        sections = dict(mir.sections)
-        body = f"body:             |\n{format_body(blocks)}"
-        del sections["body"]
-        sections["registers"] = "registers:       []\n"
-        sections["tracksRegLiveness"] = "tracksRegLiveness: true\n"
-        sections["callSites"] = "callSites:       []\n"  # Debug information, by positions that have moved.
-        if "liveins" in sections:
-            sections["liveins"] = re.sub(
-                r"virtual-reg:\s*['\"]%\w+['\"]", "virtual-reg: ''", sections["liveins"]
-            )
-        if self.tables != mir.jump_tables:
-            sections["jumpTable"] = f"jumpTable: {flow(mir.table('jumpTable') | {'entries': self.tables})}\n"
-        return replace(mir, sections=sections | {"body": body})
+    def run(self) -> Layout:
+        bodies = [self.instructions(block) for block in range(len(self.control.blocks))]
+        edges = {(block, at): code for (block, is_edge, at), code in self.code.items() if is_edge and code}
+        layout = lay_out(self.lifted, bodies, edges)
+        mark_liveness(layout.blocks, self.control, self.lifted.registers)
+        return layout
 
-    def place_edge_edits(self) -> dict[int, list[MirInstruction]]:
-        """Move the edits of each edge that needs no block of its own, and return those that start a block."""
-        function = self.lifted.function
-        heads: dict[int, list[MirInstruction]] = defaultdict(list)
-        for source, block in enumerate(function.blocks):
-            end = source, False, len(block.instructions) - 1
-            for at, edge in enumerate(block.edges):
-                if (site := function.edge_site(source, at)) is EdgeSite.TARGET:
-                    heads[edge.target] = self.code.pop((source, True, at), [])
-                elif site is EdgeSite.SOURCE:
-                    self.code[end] += self.code.pop((source, True, at), [])
-        return heads
+    def slots(self) -> Iterator[tuple[int, int, int]]:
+        """The number, size and alignment of each slot that `run` has used."""
+        most = self.lifted.registers.own.slot_alignment
+        for number, bits in sorted(self.slot_bits.items()):
+            yield number, bits // 8, min(1 << (bits // 8 - 1).bit_length(), most)
 
-    def lay_out(self) -> list[MirBlock]:
-        """The blocks, with new ones on edges. LLVM orders them again later, by probability."""
-        heads, sources = self.place_edge_edits(), self.control.blocks
-        placed: list[MirBlock] = []
-        appended: list[MirBlock] = []
-        number = max(block.number for block in sources)
-        for source, original in enumerate(sources):
-            block = replace(original, instructions=heads[source] + self.instructions(source))
-            placed.append(block)
-            for at, target in enumerate(self.control.successors[source]):
-                if edits := self.code.get((source, True, at)):
-                    number += 1
-                    old = sources[target]
-                    between = MirBlock(number, f"bb.{number}", {old.number: CERTAIN}, old.live_ins, edits)
-                    self.retarget(block, source, old.number, number)
-                    if self.control.falls_into(source, target):
-                        placed.append(between)
-                    else:
-                        edits.append(MirInstruction(self.target.jump, (f"%bb.{old.number}",)))
-                        appended.append(between)
-        return placed + appended
+    def write_edits(self) -> None:
+        flags = self.facts.machine.banks[-1].units.start
+        needed = [
+            (point[:3], replace(point.edit, bits=demand[point.edit.target[0]]), flags in demand)
+            for point, demand in backwards(self.lifted, self.allocation)
+            if point.edit and point.edit.target[0] in demand
+        ]
+        widths: dict[tuple[Unit, str], int] = defaultdict(lambda: _DOUBLEWORD)
+        for _, edit, _ in needed:
+            widths[self.far_end(edit)] = max(widths[self.far_end(edit)], edit.bits)
+        for position, edit, has_live_flags in reversed(needed):
+            if not self.target.cuts_registers:
+                bits = (
+                    _DOUBLEWORD
+                    if edit.constant is not None or edit.kind is EditKind.COPY
+                    else widths[self.far_end(edit)]
+                )
+                edit = replace(edit, bits=max(edit.bits, bits))
+            if edit.constant is not None:
+                made = self.constant(edit.constant, edit.target[0], edit.bits, has_live_flags)
+            else:
+                made, bits = self.move(edit)
+                edit = replace(edit, bits=bits)
+            self.edits[position].append(edit)
+            self.code[position].append(made)
 
-    def retarget(self, block: MirBlock, source: int, old: int, new: int) -> None:
-        def renamed(operand: Any) -> Any:
-            match = isinstance(operand, str) and BLOCK.fullmatch(operand)
-            return f"%bb.{new}" if match and int(match[1]) == old else operand
+    def far_end(self, edit: Edit) -> tuple[Unit, str]:
+        """The slot that an edit reaches, if it reaches one, and its bank."""
+        return max(edit.source + edit.target), self.facts.spec_of[edit.register[0]].name
 
-        block.successors = {
-            new if key == old else key: each for key, each in (block.successors or {}).items()
-        }
-        for at in range(len(self.control.split(block)[0]), len(block.instructions)):
-            instruction = block.instructions[at]
-            block.instructions[at] = replace(instruction, operands=tuple(map(renamed, instruction.operands)))
-        for table in self.control.tables_of(source):
-            self.tables[table]["blocks"] = [renamed(each) for each in self.tables[table]["blocks"]]
-
-    def instructions(self, block: int) -> list[MirInstruction]:
-        """A block's instructions in their registers, each after its debug instructions and its edits."""
+    def instructions(self, block: int) -> list[list[MirInstruction]]:
+        """For each instruction of the IR: its debug instructions and edits, and then itself."""
         body = iter(self.control.split(self.control.blocks[block])[0])
-        written = []
+        written: list[list[MirInstruction]] = []
         is_at_entry = block == 0
         for at, origin in enumerate(self.lifted.origins[block]):
             if (block, at) == (0, 0):
                 continue
+            debug = []
             for each in body:
                 if origin.operation.instructions and each is origin.operation.instructions[0]:
                     break
                 is_at_entry &= each.is_debug
                 if each.is_debug:
-                    written += self.debug(each, is_at_entry)
+                    debug += self.debug(each, is_at_entry)
             is_at_entry = False
-            written += self.code.get((block, False, at), []) + self.operation(block, at)
+            written += debug + self.code.get((block, False, at), []), self.operation(block, at)
         return written
 
     def debug(self, instruction: MirInstruction, is_at_entry: bool) -> list[MirInstruction]:
@@ -174,17 +138,20 @@ class _Writer:
             written[0] = folded(fold, written[0], self.slot(next(filter(on_stack, locations)), fold.bits))
         return written
 
-    def edit(self, edit: Edit, demand: Demand) -> MirInstruction:
-        unit, bits = edit.register[0], demand[edit.target[0]]
-        if edit.constant is not None:
-            return self.constant(edit.constant, unit, demand)
+    def move(self, edit: Edit) -> tuple[MirInstruction, int]:
+        """A copy, a spill or a reload, and how many bits it moves."""
+        unit = edit.register[0]
         if edit.kind is EditKind.COPY:
-            bits = max(bits, self.facts.spec_of[unit].whole_from)
-            return self.copy(unit, edit.source[0], bits)
-        opcodes = spill_opcodes_for(self.lifted.registers, unit, bits)
+            bits = max(edit.bits, self.facts.spec_of[unit].whole_from)
+            return self.copy(unit, edit.source[0], bits), self.facts.registers[
+                self.facts.covering(unit, bits)
+            ].view.bits
+        opcodes = spill_opcodes_for(self.lifted.registers, unit, edit.bits)
+        self.spilled_classes.update([opcodes.cls] if opcodes.cls else [])
         form, slot = (spill_form, edit.target) if edit.kind is EditKind.SPILL else (reload_form, edit.source)
         copy = self.copy(unit, unit, opcodes.bits)
-        return folded(form(self.target, opcodes), copy, self.slot(slot, opcodes.bits), opcodes.implicit)
+        made = folded(form(self.target, opcodes), copy, self.slot(slot, opcodes.bits), opcodes.implicit)
+        return made, opcodes.bits
 
     def copy(self, target: Unit, source: Unit, bits: int) -> MirInstruction:
         ends = (target, True), (source, False)
@@ -192,18 +159,16 @@ class _Writer:
             "COPY", tuple(Reg(self.facts.covering(at, bits), each, _RENAMABLE) for at, each in ends)
         )
 
-    def constant(self, lane: Lane, unit: Unit, demand: Demand) -> MirInstruction:
+    def constant(self, lane: Lane, unit: Unit, bits: int, has_live_flags: bool) -> MirInstruction:
         constant = self.lifted.constants[lane]
         made, name = constant.instruction, self.facts.names[unit, constant.view]
         if sparing := dict(self.target.flag_sparing).get(made.opcode):
             flags = self.facts.machine.banks[-1].units.start
             destroying = f"{made.opcode} implicit-def {self.facts.covering(flags, WHOLE)}"
-            made = parse_instruction(f"{name} = {sparing if flags in demand else destroying}")
+            made = parse_instruction(f"{name} = {sparing if has_live_flags else destroying}")
         operands = [Reg(name, True, _RENAMABLE), *made.operands[1:]]
         # A wider read of an integer constant may count on the bits above it being zero.
-        whole = self.facts.covering(
-            unit, WHOLE if unit in self.facts.machine.banks[0].units else demand[unit]
-        )
+        whole = self.facts.covering(unit, WHOLE if unit in self.facts.machine.banks[0].units else bits)
         if self.facts.registers[whole].view.bits > constant.view.bits:
             operands.append(Reg(whole, True, IMPLICIT))
         return replace(made, operands=tuple(operands))
@@ -212,8 +177,3 @@ class _Writer:
         number = self.slot_ids[location[0]]
         self.slot_bits[number] = max(bits, self.slot_bits.get(number, 0))
         return number
-
-
-def _slot_object(number: int, bits: int, most_alignment: int) -> dict[str, Any]:
-    alignment = min(1 << (bits // 8 - 1).bit_length(), most_alignment)
-    return {"id": number, "type": "spill-slot", "size": bits // 8, "alignment": alignment}

@@ -1,0 +1,169 @@
+// Asks the target how it spills each class, and which operands of an instruction it folds a slot into.
+//
+// These hooks add stack objects and constrain classes, so they are tried on a scratch function.
+
+#pragma once
+
+#include "Listing.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/CodeGen/TargetFrameLowering.h"
+#include "llvm/CodeGen/TargetLowering.h"
+
+namespace raopt {
+
+// A larger alignment than the stack's would need a frame pointer, and so change the reserved registers.
+inline Align slotAlignment(const MachineFunction &MF) {
+  return std::min(Align(16), MF.getSubtarget().getFrameLowering()->getStackAlign());
+}
+
+// Ends a block with a spill and a reload of a new virtual register.
+inline void spillAndReload(MachineBasicBlock &Block, const TargetRegisterClass *Class, int Slot) {
+  const TargetSubtargetInfo &Subtarget = Block.getParent()->getSubtarget();
+  const TargetInstrInfo &TII = *Subtarget.getInstrInfo();
+  Register Reg = Block.getParent()->getRegInfo().createVirtualRegister(Class);
+#if LLVM_VERSION_MAJOR >= 22
+  TII.storeRegToStackSlot(Block, Block.end(), Reg, false, Slot, Class, Register());
+  TII.loadRegFromStackSlot(Block, Block.end(), Reg, Slot, Class, Register());
+#else
+  TII.storeRegToStackSlot(Block, Block.end(), Reg, false, Slot, Class, Subtarget.getRegisterInfo(),
+                          Register());
+  TII.loadRegFromStackSlot(Block, Block.end(), Reg, Slot, Class, Subtarget.getRegisterInfo(), Register());
+#endif
+}
+
+class Probes {
+  Listing &Input;
+  MachineFunction &MF = Input.MF;
+  const TargetRegisterInfo &TRI = Input.TRI;
+#if LLVM_VERSION_MAJOR >= 20
+  MachineFunction Scratch{MF.getFunction(), MF.getTarget(), MF.getSubtarget(), MF.getContext(), 0};
+#else
+  MachineFunction Scratch{MF.getFunction(), MF.getTarget(), MF.getSubtarget(), 0, MF.getMMI()};
+#endif
+  MachineBasicBlock &Block = *Scratch.CreateMachineBasicBlock();
+  const StringSet<> &Spillable; // The classes that ra-opt allocates.
+
+public:
+  Probes(Listing &Input, const StringSet<> &Spillable) : Input(Input), Spillable(Spillable) {
+    Scratch.initTargetMachineFunctionInfo(MF.getSubtarget());
+    Scratch.push_back(&Block);
+  }
+
+  // For the classes of the function's registers and of the subtarget's types, as no other need be legal.
+  json::Array spills() {
+    SetVector<const TargetRegisterClass *> Classes;
+    const TargetLowering &Lowering = *MF.getSubtarget().getTargetLowering();
+    for (MVT Type : MVT::all_valuetypes())
+      if (Lowering.isTypeLegal(Type))
+        Classes.insert(Lowering.getRegClassFor(Type));
+    for (unsigned Index = 0; Index < MF.getRegInfo().getNumVirtRegs(); ++Index)
+      if (Register Reg = Register::index2VirtReg(Index); !MF.getRegInfo().reg_nodbg_empty(Reg))
+        Classes.insert(MF.getRegInfo().getRegClass(Reg));
+    json::Array All;
+    for (const TargetRegisterClass *Class : Classes) {
+      if (!Spillable.contains(Input.name(Class)))
+        continue;
+      unsigned Bytes = TRI.getSpillSize(*Class);
+      MVT Type = *TRI.legalclasstypes_begin(*Class);
+      // The frame is never realigned for a fixed object, so the first form needs no more than
+      // `slotAlignment`.
+      for (int Slot : {Scratch.getFrameInfo().CreateFixedSpillStackObject(Bytes, 0), slotFor(Class)}) {
+        Block.clear();
+        spillAndReload(Block, Class, Slot);
+        if (Block.size() == 2)
+          All.push_back(json::Array{Input.name(Class), Input.mention(Block.front().getDesc()),
+                                    Input.mention(Block.back().getDesc()), Bytes,
+                                    Type == MVT::Untyped ? 0 : Type.getFixedSizeInBits()});
+      }
+    }
+    return All;
+  }
+
+  json::Array folds() {
+    json::Array All;
+    StringSet<> Seen;
+    for (MachineBasicBlock &Each : MF)
+      for (MachineInstr &MI : Each) {
+        const MCInstrDesc &Desc = MI.getDesc();
+        if (!isTargetSpecificOpcode(MI.getOpcode()) || Desc.isVariadic() || Desc.isReturn() || Desc.mayLoad())
+          continue;
+        json::Array Literals;
+        std::string Key = utostr(MI.getOpcode());
+        std::vector<std::vector<unsigned>> Sets;
+        for (unsigned Index = 0; Index < Desc.getNumOperands(); ++Index)
+          if (const TargetRegisterClass *Class = variableClass(MI, Index); !Class) {
+            Literals.push_back(json::Array{Index, Input.spell(MI.getOperand(Index))});
+            Key += "," + utostr(Index) + " " + Input.spell(MI.getOperand(Index));
+          } else if (Desc.getOperandConstraint(Index, MCOI::TIED_TO) < 0 &&
+                     Spillable.contains(Input.name(Class)))
+            Sets.push_back({Index}); // A tied def stands for its use too.
+        if (Desc.getNumOperands() == 2 && Desc.getNumDefs() == 0 && Sets.size() == 2)
+          Sets.push_back({0, 1}); // A register that is tested against itself.
+        if (Seen.insert(Key).second)
+          for (const auto &Spilled : Sets)
+            if (std::optional<json::Array> Fold = fold(MI, Spilled)) {
+              Fold->push_back(json::Array(Literals));
+              All.push_back(std::move(*Fold));
+            }
+      }
+    return All;
+  }
+
+private:
+  int slotFor(const TargetRegisterClass *Class) {
+    Align Alignment = std::min(TRI.getSpillAlign(*Class), slotAlignment(MF));
+    return Scratch.getFrameInfo().CreateSpillStackObject(TRI.getSpillSize(*Class), Alignment);
+  }
+
+  // The class of an operand that is a register, unless that register is a constant.
+  const TargetRegisterClass *variableClass(const MachineInstr &MI, unsigned Index) const {
+    const MachineOperand &Operand = MI.getOperand(Index);
+    if (!Operand.isReg() || !Operand.getReg() ||
+        (Operand.getReg().isPhysical() && TRI.isConstantPhysReg(Operand.getReg())))
+      return nullptr;
+    return TRI.getAllocatableClass(Input.operandClass(MI.getDesc(), Index));
+  }
+
+  // Both opcodes, the spilled operands, the new operands and the slot's bits. A number stands for that
+  // operand of `MI`.
+  std::optional<json::Array> fold(const MachineInstr &MI, ArrayRef<unsigned> Spilled) {
+    const MCInstrDesc &Desc = MI.getDesc();
+    Block.clear();
+    MachineInstrBuilder Built = BuildMI(&Block, DebugLoc(), Desc);
+    std::vector<Register> Regs(Desc.getNumOperands());
+    for (unsigned Index = 0; Index < Regs.size(); ++Index) {
+      const MachineOperand &Operand = MI.getOperand(Index);
+      int Same = Desc.getOperandConstraint(Index, MCOI::TIED_TO);
+      if (Index != Spilled.front() && is_contained(Spilled, Index))
+        Same = Spilled.front();
+      if (const TargetRegisterClass *Class = variableClass(MI, Index)) {
+        Regs[Index] =
+            Same >= 0 && Regs[Same] ? Regs[Same] : Scratch.getRegInfo().createVirtualRegister(Class);
+        Built.add(MachineOperand::CreateReg(Regs[Index], Operand.isDef()));
+      } else if (Operand.isFI() || (Operand.isReg() && Operand.getReg().isVirtual()))
+        return std::nullopt; // The scratch function has no such thing.
+      else
+        Built.add(Operand);
+    }
+    const TargetRegisterClass *Class = variableClass(MI, Spilled.front());
+    MachineInstr *Folded = Input.TII.foldMemoryOperand(*Built, Spilled, slotFor(Class));
+    if (!Folded || Block.size() != 2)
+      return std::nullopt;
+    json::Array Operands;
+    for (const MachineOperand &Operand : Folded->explicit_operands())
+      if (Operand.isFI())
+        Operands.push_back("{slot}");
+      else if (!Operand.isReg() || !Operand.getReg().isVirtual())
+        Operands.push_back(Input.spell(Operand));
+      else if (Operand.isDef()) // Of two tied operands, the def comes first.
+        Operands.push_back(find(Regs, Operand.getReg()) - Regs.begin());
+      else
+        Operands.push_back(Regs.rend() - find(reverse(Regs), Operand.getReg()) - 1);
+    return json::Array{Input.mention(Desc), Input.mention(Folded->getDesc()), json::Array(Spilled),
+                       std::move(Operands), TRI.getSpillSize(*Class) * 8};
+  }
+};
+
+} // namespace raopt
