@@ -8,6 +8,7 @@ Start with `opening`. It runs clang and llc by `toolchain`, and each function go
     write/      from an allocation to MIR
     readback/   from anyone's allocated MIR to an allocation
     resume/     what llc needs in order to go on from MIR
+    plugin/     the same stages inside a running LLVM, which gives the facts itself
 """
 
 from typing import Any

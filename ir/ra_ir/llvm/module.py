@@ -52,6 +52,8 @@ class Module:
         """What the user should be told, each once. Running llc again may add more."""
         given = parse_file(text) if is_mir else None
         self.triple, self._target, self.llvm = triple, target_for(triple), llvm
+        if not self._target.allocator_pass:
+            raise InputError(f"{self._target.name} works only through the plugin, and not as the text of MIR")
         stop = f"-stop-before={self._target.allocator_pass}"
         self._mir = given or parse_file(self._llc("ir", text, stop).decode())
         self._lifted: dict[str, LiftedFunction] = {}

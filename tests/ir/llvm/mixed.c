@@ -76,6 +76,8 @@ APART long assembly(long a, long b) {
     __asm__("mov %2, %1; add %3, %1; add %1, %0; xor %%ebx, %%ebx" : "+r"(tied), "=&r"(early) : "r"(a), "c"(b) : "rbx");
 #elif defined(__aarch64__)
     __asm__("mov %1, %2; add %1, %1, %3; add %0, %0, %1; mov x19, 0" : "+&r"(tied), "=&r"(early) : "r"(a), "r"(b) : "x19");
+#elif defined(__powerpc64__)
+    __asm__("add %1, %2, %3; add %0, %0, %1; li 14, 0" : "+&r"(tied), "=&r"(early) : "r"(a), "r"(b) : "r14");
 #else
     __asm__("mv %1, %2; add %1, %1, %3; add %0, %0, %1; li s1, 0" : "+&r"(tied), "=&r"(early) : "r"(a), "r"(b) : "s1");
 #endif

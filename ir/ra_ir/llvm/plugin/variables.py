@@ -47,7 +47,7 @@ class _Wanted(NamedTuple):
 
 
 class _Tracked(NamedTuple):
-    index: int
+    number: int
     """Of the debug instruction."""
     wanted: list[_Wanted | str]
     units: list[Unit | None]
@@ -74,7 +74,7 @@ class DebugWriter(Writer):
     def instructions(self, block: int) -> list[list[MirInstruction]]:
         state, placed = dict(self.states[block]), self.written.blocks[block]
         tracked: dict[int, _Tracked] = {}
-        written = []
+        written: list[list[MirInstruction]] = []
         for at, instruction in enumerate(self.function.blocks[block].instructions):
             code = self.follow(tracked, state, state)
             for index, wanted in self.wanted[block, at]:
@@ -139,7 +139,7 @@ class DebugWriter(Writer):
                 places.append(f"%stack.{self.slot((unit,), 8)}")
             else:
                 places.append(Reg(self.facts.names[unit, wanted.view]))
-        return MirInstruction("DBG_VALUE", tuple(places), line=entry.index)
+        return MirInstruction("DBG_VALUE", tuple(places), line=entry.number)
 
 
 def _wanted(
