@@ -5,9 +5,11 @@ it was cheap. Drop from any allocation the copies that nothing takes, and what i
 a loop needs at most a stock for one trip round it, since it must make up each time for what it hands out.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from graphlib import TopologicalSorter
 
+from ra_ir.masks import Mask
 from ra_opt.solvers.components import components
 from ra_opt.split.model.network import Network, ProgramPoint, Segment
 from ra_opt.split.model.pools import Pools
@@ -28,6 +30,28 @@ def useful_copies(network: Network, refinement: Refinement, pools: Pools) -> dic
         for point in _upstream(point for lane in cut.lanes for point in network.points_of[lane]):
             copies[point] = min(MANY, copies.get(point, 1) + followed)
     return copies
+
+
+def finer_pools(counted: Collection[ProgramPoint], pools: Pools) -> dict[ProgramPoint, set[Mask]]:
+    """For `counted` points, the pools further on into which one of their own may be divided.
+
+    A limit holds for registers that no later point tells apart. So a pool has it once for each such part.
+    """
+    found: dict[ProgramPoint, set[Mask]] = defaultdict(set)
+    pending = [
+        (point, set(pools.at[end]))
+        for point in counted
+        for segment in point.outward
+        for end in segment.ends
+        if pools.at[end] != pools.at[point]
+        and any(sum(bool(own & each) for each in pools.at[end]) > 1 for own in pools.at[point])
+    ]
+    while pending:
+        point, sets = pending.pop()
+        if not point.is_def and not sets <= found[point]:
+            found[point] |= sets
+            pending += ((segment.start, sets) for segment in point.inward if segment.start)
+    return found
 
 
 def _upstream(points: Iterable[ProgramPoint]) -> dict[ProgramPoint, int]:

@@ -145,6 +145,9 @@ class Network:
         """The point of a lane that is live into a join."""
         return self._joins[block][lane]
 
+    def point_at(self, lane: Lane, instant: Instant) -> ProgramPoint:
+        return next(each for each in self.points_of[lane] if each.instant == instant)
+
     def read(self, block: int, index: int) -> Instant:
         """The instant at which an instruction reads. It writes at the next."""
         return self.entry[block] + 1 + 2 * index

@@ -12,9 +12,9 @@ from ra_ir.masks import Mask
 from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import ONE, ZERO, Owner, Program, Variable
 from ra_opt.split.model.capacity import Capacities
-from ra_opt.split.model.duplicates import useful_copies
+from ra_opt.split.model.duplicates import finer_pools, useful_copies
 from ra_opt.split.model.network import Network, ProgramPoint, Requirement, Segment
-from ra_opt.split.model.pools import Pools
+from ra_opt.split.model.pools import Pools, partition
 from ra_opt.split.model.refinement import Refinement
 
 Rate = int | Fraction
@@ -46,6 +46,7 @@ class PointModel:
         self.program = Program()
         self.pools = Pools(network, refinement)
         self._counted = useful_copies(network, refinement, self.pools)
+        self._finer = finer_pools(self._counted, self.pools)
         self.capacities = Capacities(network, self.pools.counted, self.program, refinement.told_apart)
         self.state: dict[ProgramPoint, PointVariables] = {}
         self.on_stack: dict[tuple[int, int, int], Variable] = {}
@@ -185,7 +186,7 @@ class PointModel:
                     program.at_most([state.ample], [resident, resident, state.stacked], -1)
 
     def _most(self, point: ProgramPoint, pool: Mask) -> int:
-        useful = self._counted[point]
+        useful = self._counted[point] * len(partition(pool, tuple(sorted(self._finer.get(point, ())))))
         return min(useful, pool.bit_count()) if self.capacities.is_counted(pool) else useful
 
     def _follows_in_block(self, point: ProgramPoint) -> bool:

@@ -39,10 +39,18 @@ class Pools:
         refined = {place: sorted(sets) for place, sets in refinement.told_apart.items() if sets}
         for point in network.points if refined else ():
             told_apart[point] += refined.get((point.bank.name, point.block), ())
-        parts = (_partition(network.bank_units[bank], tuple(sets)) for (bank, _), sets in refined.items())
+        parts = [partition(network.bank_units[bank], tuple(sets)) for (bank, _), sets in refined.items()]
+        for alike, named in refinement.named.items():
+            sets = [named.within, alike, *named.units(alike)]
+            parts.append(partition(named.within, tuple(sets)))
+            anchors = {network.point_at(*each) for each in named.anchors}
+            for point in (each for lane in named.lanes for each in network.points_of[lane]):
+                own = partition(point.usable, tuple(told_apart.get(point, ())))
+                if point in anchors or all(each & named.within in (0, each) for each in own):
+                    told_apart[point] += sets
         self.counted: list[Mask] = sorted(set(seeds).union(*parts))
         """The sets, short of whole banks, that have capacity constraints."""
-        self.at = {each: _partition(each.usable, tuple(told_apart.get(each, ()))) for each in network.points}
+        self.at = {each: partition(each.usable, tuple(told_apart.get(each, ()))) for each in network.points}
 
     def _spread(self, units: Mask, seeds: list[ProgramPoint], far: bool) -> set[ProgramPoint]:
         """The points that a register of `units` can connect to a seed without an edit.
@@ -74,7 +82,7 @@ def _same_lane(segment: Segment) -> list[ProgramPoint]:
 
 
 @cache
-def _partition(usable: Mask, sets: tuple[Mask, ...]) -> tuple[Mask, ...]:
+def partition(usable: Mask, sets: tuple[Mask, ...]) -> tuple[Mask, ...]:
     parts = [usable] if usable else []
     for units in sets:
         parts = [piece for part in parts for piece in (part & units, part & ~units) if piece]

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
 
 from ra_ir.function import Lane
-from ra_ir.masks import Mask
+from ra_ir.masks import Mask, units_of
 
 BankInBlock = tuple[str, int]
 """A bank, by name, and a block."""
@@ -27,6 +29,35 @@ class InterferenceCut:
     lanes: set[Lane] = field(default_factory=set)
 
 
+class SwapCycleCut(NamedTuple):
+    """Nothing can be written into a set of registers while each of them has the only copy of a lane.
+
+    So two lanes that swap need a third move, and no lane moves at all where the bank is full.
+    """
+
+    bank: str
+    units: Mask
+    block: int
+    edge: int | None
+
+
+@dataclass
+class NamedRegisters:
+    """Tells some of a class of interchangeable registers apart, in some lanes.
+
+    Each gets its name from an anchor: it is the register that holds that lane at that instant. Any
+    allocation can be permuted so. With names that are tied to nothing, the LP would spread over them all.
+    """
+
+    within: Mask
+    """Only points that tell this set apart are refined."""
+    anchors: list[tuple[Lane, int]] = field(default_factory=list)
+    lanes: set[Lane] = field(default_factory=set)
+
+    def units(self, alike: Mask) -> list[Mask]:
+        return [1 << unit for unit in islice(units_of(alike), len(self.anchors))]
+
+
 @dataclass
 class Refinement:
     coarse: bool = False
@@ -36,3 +67,5 @@ class Refinement:
     interference_cuts: dict[object, InterferenceCut] = field(default_factory=dict)
     told_apart: dict[BankInBlock, set[Mask]] = field(default_factory=lambda: defaultdict(set))
     """Where a bank is counted at every instant, with the sets that split the pools of every lane there."""
+    named: dict[Mask, NamedRegisters] = field(default_factory=dict)
+    """By the class of interchangeable registers."""

@@ -109,8 +109,12 @@ class Relaxation(PointModel):
                 if fixed:
                     program.at_most([after], [hold.copies for hold in parts])
                 holds += parts
+        exact = segment.start is None or segment.start.is_def or segment.start in self._counted
         for source, variable in before.items():
-            program.at_most([hold.copies for hold in holds if hold.source == source], [variable])
+            taken = [hold.copies for hold in holds if hold.source == source]
+            # A count that stops at 1 may stand for a copy in each of the pools that the end tells apart.
+            for together in [taken] if exact else [[each] for each in taken]:
+                program.at_most(together, [variable])
         return holds
 
     def _undisturbed(self, segment: Segment, source: Mask, after: Variable) -> bool:

@@ -7,19 +7,21 @@ from typing import NamedTuple
 
 from ra_ir.function import UNDEFINED, Lane
 from ra_ir.machine import STACK
-from ra_ir.masks import Mask, units_of
+from ra_ir.masks import Mask, mask_of, units_of
 from ra_ir.sequencer import Transfer
 from ra_opt.solvers.budget import Budget
 from ra_opt.split.assign.assignment import RegisterAssignment
-from ra_opt.split.assign.bundles import Coalescer, Overlap
+from ra_opt.split.assign.bundles import Bundle, Coalescer, Overlap
 from ra_opt.split.assign.emit import EmittedCopy, Emitter
 from ra_opt.split.assign.failures import Failure, crowded_blocks
 from ra_opt.split.assign.intervals import IntervalAffinity, Intervals, LiveInterval, LiveRange
 from ra_opt.split.model.adjacency.conflicts import PathCut
-from ra_opt.split.model.cuts import SwapCycleCut, add_interference_cut, add_swap_cycles
+from ra_opt.split.model.interference import add_interference_cut
 from ra_opt.split.model.network import Network, SplitPoint
-from ra_opt.split.model.refinement import InterferenceCut, Refinement
+from ra_opt.split.model.refinement import InterferenceCut, NamedRegisters, Refinement, SwapCycleCut
 from ra_opt.split.model.relaxation import Relaxation
+from ra_opt.split.model.swap_cycles import add_swap_cycles, full_while_moving
+from ra_opt.split.model.symmetry import break_symmetry, interchangeable
 from ra_opt.split.model.wide_reads import add_wide_reads
 
 REFINED = 4000
@@ -52,12 +54,15 @@ class CutPool(Refinement):
         """A number that grows with each cut."""
         size = sum(cut.anchors.total() + len(cut.lanes) for cut in self.interference_cuts.values())
         size += sum(1 + len(sets) for sets in self.told_apart.values())
+        size += sum(len(each.anchors) + len(each.lanes) for each in self.named.values())
         return size + (not self.coarse) + len(self.split_points) + len(self.swap_cycles)
 
     def relaxation(self, network: Network, budget: Budget) -> Relaxation:
         model = Relaxation(network, budget, self)
         for cut in budget.during(self.interference_cuts.values()):
             add_interference_cut(model, cut)
+        for alike, named in self.named.items():
+            break_symmetry(model, alike, named)
         add_wide_reads(model, self.true_bits)
         add_swap_cycles(model, self.swap_cycles)
         return model
@@ -73,10 +78,19 @@ class CutPool(Refinement):
         for overlap in overlaps:
             if overlap.weight >= least:
                 self._add_overlap(plan.network, overlap, strength)
+        full = full_while_moving(plan.model, plan.values) if assignment.failures or emitter.cycles else {}
         for failure in sorted(assignment.failures, key=lambda each: -each.weight)[:FAILURES]:
             if failure.weight >= least or not failure.weight:
-                self._split_pools(plan.network, failure, strength)
+                for cut, moments in full.items():
+                    if cut.bank == failure.bank and moments & failure.bundle.span:
+                        self._add_swap_cycle(plan.network, cut)
+                shared = failure.bundle.allowed in plan.model.pools.counted
+                if not (shared and self._name_register(plan.network, failure.bundle, failure.core)):
+                    self._split_pools(plan.network, failure, strength)
         for copy in emitter.cycles:
+            for cut in full:
+                if (cut.block, cut.edge) == (copy.block, copy.edge):
+                    self._add_swap_cycle(plan.network, cut)
             cycles = _cycles(copy.transfers)
             # Cycles through one pool are each other's way out, unless they are taken together too.
             for cycle in [*cycles, list(chain(*cycles))] if len(cycles) > 1 else cycles:
@@ -95,7 +109,13 @@ class CutPool(Refinement):
                     self._tell_apart(
                         network, bank, blocks, {1 << each for each in units_of(cut.units)}, strength
                     )
-                self.swap_cycles[cut] = None
+                self._add_swap_cycle(plan.network, cut)
+
+    def _add_swap_cycle(self, network: Network, cut: SwapCycleCut) -> None:
+        self.swap_cycles[cut] = None
+        if cut.units == network.bank_units[cut.bank]:
+            # Any lane may now gain by making room, so the bank counts as tight.
+            self.told_apart.setdefault((cut.bank, cut.block), set())
 
     def add_static_cuts(self, network: Network) -> None:
         """Add a cut for each web that overlaps itself even if no lane ever moves. That saves rounds."""
@@ -156,6 +176,36 @@ class CutPool(Refinement):
                 cut.lanes.update(lane for lane in home if webs[lane] == webs[anchor])
                 cut.anchors |= Counter(cut.lanes.intersection(network.function.blocks[block].parameters))
 
+    def _name_register(self, network: Network, bundle: Bundle, rivals: list[Bundle]) -> bool:
+        """Name the register of `bundle` in the lanes of its `rivals`. False if that is nothing new."""
+        bank = network.function.machine.bank_of[bundle.allowed.bit_length() - 1]
+        classes = (mask_of(each) for each in interchangeable(network.prices, bank))
+        alike = max((each for each in classes if not each & ~bundle.allowed), key=int.bit_count, default=0)
+        if alike.bit_count() < 2:
+            return False
+        named = self.named.setdefault(alike, NamedRegisters(bundle.allowed))
+        confined = [each for each in rivals if not each.allowed & ~named.within]
+        webs = {network.webs[lane] for each in (bundle, *confined) for lane, _, _ in _live_ranges(each)}
+        lanes = {lane for lane in network.points_of if lane != UNDEFINED and network.webs[lane] in webs}
+        points = [
+            point
+            for lane, first, last in _live_ranges(bundle)
+            for point in network.points_of[lane]
+            if first <= point.instant <= last
+        ]
+        fresh = not any((each.lane, each.instant) in named.anchors for each in points)
+        if not fresh and not lanes <= named.lanes:
+            named.lanes |= lanes
+        elif points and len(named.anchors) + 1 < alike.bit_count():
+            points = [each for each in points if (each.lane, each.instant) not in named.anchors] or points
+            hottest = max(points, key=lambda each: network.prices.block_weight(each.block))
+            named.anchors.append((hottest.lane, hottest.instant))
+            named.lanes |= lanes
+        elif lanes <= named.lanes:
+            return False
+        named.lanes |= lanes
+        return True
+
     def _split_pools(self, network: Network, failure: Failure, strength: int) -> None:
         """Tell apart what its rivals are confined to or, as a last resort, each register that it may have."""
         whole, bundles = network.bank_units[failure.bank], failure.core if strength else [failure.bundle]
@@ -183,6 +233,10 @@ class CutPool(Refinement):
             self.told_apart[bank, block] |= sets if affordable else set()
 
 
+def _live_ranges(bundle: Bundle) -> list[LiveRange]:
+    return [each for interval in bundle.intervals for each in interval.live_ranges if each.lane != UNDEFINED]
+
+
 def _cycles(transfers: list[Transfer]) -> list[list[Transfer]]:
     into = {each.target: each for each in transfers if each.target < STACK}
     cycles = []
@@ -196,11 +250,9 @@ def _cycles(transfers: list[Transfer]) -> list[list[Transfer]]:
 
 
 def _swap_cycle(plan: Intervals, copy: EmittedCopy, cycle: list[Transfer]) -> SwapCycleCut:
-    """The counted sets that a cycle of moves passes through, with the lanes that they hold."""
-    units = 0
+    """The counted sets that a cycle of moves passes through."""
+    units, bank = 0, plan.network.function.value_of[cycle[0].lane].bank.name
     for transfer in cycle:
         sets = plan.model.capacities.containing(1 << transfer.target)
-        whole = plan.network.bank_units[plan.network.function.value_of[transfer.lane].bank.name]
-        units |= min(sets, key=int.bit_count, default=whole)
-    lanes = frozenset(lane for unit, lane in copy.before.items() if unit < STACK and units >> unit & 1)
-    return SwapCycleCut(units, lanes, copy.block, copy.edge)
+        units |= min(sets, key=int.bit_count, default=plan.network.bank_units[bank])
+    return SwapCycleCut(bank, units, copy.block, copy.edge)

@@ -1,11 +1,7 @@
-"""Cuts that give the relaxation a little of what register names know. Each holds for every allocation."""
+"""The rows of an `InterferenceCut`, which give the relaxation a little of what register names know."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import chain
 
-from ra_ir.function import Lane
 from ra_ir.masks import Mask
 from ra_opt.solvers.program import ONE, ZERO, Variable
 from ra_opt.split.model.capacity import Occupant, maximal_cliques
@@ -13,20 +9,6 @@ from ra_opt.split.model.loop_copies import add_loop_copies
 from ra_opt.split.model.network import ProgramPoint, Segment
 from ra_opt.split.model.refinement import InterferenceCut
 from ra_opt.split.model.relaxation import Relaxation
-
-
-@dataclass(frozen=True)
-class SwapCycleCut:
-    """Some lanes fill a set of registers, as two do that are about to swap.
-
-    While they all live, nothing can be written there until one of them has a copy somewhere else. That is
-    the third move of a swap.
-    """
-
-    units: Mask
-    lanes: frozenset[Lane]
-    block: int
-    edge: int | None
 
 
 def add_interference_cut(model: Relaxation, cut: InterferenceCut) -> None:
@@ -144,62 +126,3 @@ def _one_at_a_time(model: Relaxation, occupants: list[Occupant], exists: Variabl
         terms[exists] = terms.get(exists, 0) - 1
         model.program.add(terms, 0)
     return exists
-
-
-def add_swap_cycles(model: Relaxation, swap_cycles: Iterable[SwapCycleCut]) -> None:
-    network, program = model.network, model.program
-    hidden: dict[Segment, Variable] = {}
-    """Writes to scratch space, which no point sees."""
-
-    def escapes(segment: Segment, units: Mask) -> Counter[Variable]:
-        """A sum that is 0 only if the lane is in `units`, and nowhere else, all through the segment."""
-        assert segment.start is not None and segment.weight is not None
-        across, terms = model.across[segment], Counter({ONE: 1})
-        if segment.lane in network.liveness.constants:
-            inside = [hold.copies for hold in across.holds if not hold.source & ~units]
-            terms[max(inside, default=ZERO)] -= 1
-            return terms if all(program.upper[each] == 1 for each in inside) else Counter({ONE: 1})
-        if segment not in hidden:
-            model.focus(segment)
-            rates = model.rates(segment.lane)
-            hidden[segment] = program.variable(1, int(segment.weight * min(rates.write, rates.spill)))
-            model.unseen_writes[segment].append(hidden[segment])
-        counts, held = model.writes(segment, ~units)
-        outside = [
-            count for pool, count in model.state[segment.start].count.items() if pool & ~units & ~segment.lost
-        ]
-        terms.update([hidden[segment], *counts, *outside])
-        terms.subtract([across.stays, *held])
-        return terms
-
-    for cut in swap_cycles:
-        segments = {
-            lane: [
-                segment
-                for point in network.points_of[lane]
-                for segment in point.outward
-                if (segment.block, segment.edge) == (cut.block, cut.edge) and segment.weight is not None
-            ]
-            for lane in sorted(cut.lanes)
-        }
-        for mover in (segment for each in segments.values() for segment in each):
-            window = set(network.moments(mover))
-            room, present = model.capacities.room(cut.units), 0
-            for others in segments.values():
-                around = [segment for segment in others if not window.isdisjoint(network.moments(segment))]
-                if window <= {moment for segment in around for moment in network.moments(segment)}:
-                    present += 1
-                    room[ONE] -= 1
-                    for segment in around:
-                        room.update(escapes(segment, cut.units))
-            for end in mover.ends if present == len(segments) else ():
-                for pool, count in model.state[end].count.items():
-                    if not pool & ~cut.units:
-                        terms = {
-                            variable: -program.upper[count] * factor for variable, factor in room.items()
-                        }
-                        terms[count] = terms.get(count, 0) + 1
-                        for hold in model.across[mover].holds:
-                            if hold.end is end and hold.target == pool:
-                                terms[hold.copies] = terms.get(hold.copies, 0) - 1
-                        program.add(terms, 0)
