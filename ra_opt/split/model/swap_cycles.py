@@ -87,6 +87,7 @@ def _confined(model: Relaxation, segment: Segment, units: Mask, hidden: dict[Seg
         if segment not in hidden:
             rates = model.rates(segment.lane)
             hidden[segment] = program.variable(1, int((segment.weight or 0) * min(rates.write, rates.spill)))
+            model.unseen_writes[segment].append(hidden[segment])
         counts, kept = model.writes(segment, ~units)
         outside = [count for pool, count in before.items() if pool & ~units & ~segment.lost]
         program.at_most([stays, *kept], [confined, hidden[segment], *counts, *outside])
