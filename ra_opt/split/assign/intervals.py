@@ -263,8 +263,8 @@ class Intervals:
         slot = (SLOTS, 0) if self._count(start, SLOTS) else None
         if segment.lane in self.network.liveness.constants:
             rates, remat = self.model.rates(segment.lane), self.network.prices.remat(segment.lane)
-            if register and not slot and self.values[self.model.across[segment].spills]:
-                return register
+            if not slot and self.values[self.model.across[segment].spills]:
+                return register or self._any_holder(start, -1)
             if any(pool != SLOTS for pool, _ in self._written[segment]):
                 if remat <= (rates.write if stays else rates.fetch):
                     return None

@@ -54,6 +54,15 @@ def _mark_registers(
     marks: dict[ProgramPoint, list[Variable]] = {}
     occupants: list[list[Occupant]] = [[] for _ in anchors]
 
+    written = {
+        (each.block, each.instant) for segment in segments if (each := segment.start) and each.is_def
+    } | {(end.block, end.instant) for segment in segments for end in segment.ends if end.is_def}
+
+    def is_overwritten(segment: Segment) -> bool:
+        """Whether it starts at the read of an instruction that defines one of the lanes."""
+        start, instants = segment.start, segment.instants
+        return bool(start and start.instant + 1 in instants and (start.block, start.instant + 1) in written)
+
     def counts(point: ProgramPoint) -> list[Variable]:
         return [count for units, count in model.state[point].count.items() if units & pool]
 
@@ -80,12 +89,20 @@ def _mark_registers(
             held = [hold.copies for hold in arriving]
             model.focus(segment)
             within = [hold.copies for hold in arriving if hold.source & hold.target & pool]
-            carried.append(among(within, segment.instants))
+            carried.append(among(within, segment.instants[is_overwritten(segment) :]))
             for before, after in zip(carried[-1], at(end)):
                 program.at_most([before], [after])
             program.at_most([*at(end), *held], [*carried[-1], *counts(end)])
-        for before, *onward in zip(at(segment.start), *carried):
+        for own, before, *onward in zip(occupants, at(segment.start), *carried):
             program.at_most(onward, [before])
+            if is_overwritten(segment):
+                # A lane that stays, and has one register as the instruction reads, has it as that writes.
+                model.focus(segment)
+                own.append((segment.instants[:1], kept := program.variable()))
+                program.at_most(onward, [kept])
+                program.at_most(
+                    [before, model.across[segment].stays], [kept, *model.state[segment.start].count.values()]
+                )
         leaving = [*at(segment.start), *(hold.copies for hold in holds if hold.source & pool)]
         program.at_most(leaving, [*chain(*carried), *counts(segment.start)])
     exist = [at(anchor)[index] for index, anchor in enumerate(anchors)]

@@ -2,44 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import NamedTuple
 
 from ra_ir.function import UNDEFINED, Lane
-from ra_ir.machine import STACK
-from ra_ir.masks import Mask, mask_of, units_of
-from ra_ir.sequencer import Transfer
 from ra_opt.solvers.budget import Budget
-from ra_opt.split.assign.assignment import RegisterAssignment
-from ra_opt.split.assign.bundles import Bundle, Coalescer, Overlap
-from ra_opt.split.assign.emit import EmittedCopy, Emitter
-from ra_opt.split.assign.failures import Failure, crowded_blocks
-from ra_opt.split.assign.intervals import IntervalAffinity, Intervals, LiveInterval, LiveRange
+from ra_opt.split.assign.bundles import Coalescer, Overlap
+from ra_opt.split.assign.intervals import IntervalAffinity, LiveInterval, LiveRange
 from ra_opt.split.model.adjacency.conflicts import PathCut
 from ra_opt.split.model.interference import add_interference_cut
 from ra_opt.split.model.network import Network, SplitPoint
-from ra_opt.split.model.refinement import InterferenceCut, NamedRegisters, Refinement, SwapCycleCut
+from ra_opt.split.model.refinement import InterferenceCut, Refinement, SwapCycleCut
 from ra_opt.split.model.relaxation import Relaxation
-from ra_opt.split.model.swap_cycles import add_swap_cycles, full_while_moving
-from ra_opt.split.model.symmetry import break_symmetry, interchangeable
+from ra_opt.split.model.swap_cycles import add_swap_cycles
+from ra_opt.split.model.symmetry import break_symmetry
 from ra_opt.split.model.wide_reads import add_wide_reads
 
-REFINED = 4000
-"""About how many variables it may add to split the pools around one bundle that found no register."""
-
-
-FAILURES = 10
-"""How many such bundles are looked at in one round."""
 STRONGEST = 3
-
-
-class Faults(NamedTuple):
-    """What went wrong in the stages of one register assignment."""
-
-    plan: Intervals
-    assignment: RegisterAssignment
-    emitter: Emitter
-    overlaps: list[Overlap]
+"""The greatest strength of a cut."""
 
 
 @dataclass
@@ -66,56 +44,6 @@ class CutPool(Refinement):
         add_wide_reads(model, self.true_bits)
         add_swap_cycles(model, self.swap_cycles)
         return model
-
-    def separate(self, faults: Faults, least: float, strength: int) -> None:
-        """Add cuts against the `faults` that weigh at least `least`.
-
-        A greater `strength`, up to `STRONGEST`, allows cuts that make the model larger.
-        """
-        plan, assignment, emitter, overlaps = faults
-        self.coarse &= strength < STRONGEST
-        self.split_points |= plan.split_points
-        for overlap in overlaps:
-            if overlap.weight >= least:
-                self._add_overlap(plan.network, overlap, strength)
-        full = full_while_moving(plan.model, plan.values) if assignment.failures or emitter.cycles else {}
-        for failure in sorted(assignment.failures, key=lambda each: -each.weight)[:FAILURES]:
-            if failure.weight >= least or not failure.weight:
-                for cut, moments in full.items():
-                    if cut.bank == failure.bank and moments & failure.bundle.span:
-                        self._add_swap_cycle(plan.network, cut)
-                shared = failure.bundle.allowed in plan.model.pools.counted
-                if not (shared and self._name_register(plan.network, failure.bundle, failure.core)):
-                    self._split_pools(plan.network, failure, strength)
-        for copy in emitter.cycles:
-            for cut in full:
-                if (cut.block, cut.edge) == (copy.block, copy.edge):
-                    self._add_swap_cycle(plan.network, cut)
-            cycles = _cycles(copy.transfers)
-            # Cycles through one pool are each other's way out, unless they are taken together too.
-            for cycle in [*cycles, list(chain(*cycles))] if len(cycles) > 1 else cycles:
-                cut = _swap_cycle(plan, copy, cycle)
-                if cut in self.swap_cycles and copy.edge is None:
-                    # The cut did not bite, as a lane's segment starts before another lane is live.
-                    index = plan.network.instruction_at(copy.block, copy.instant)
-                    last = len(plan.network.function.blocks[copy.block].instructions) - 1
-                    around = {max(index - 1, 0), index} if 0 <= index <= last else {last}
-                    self.split_points.update((each.lane, copy.block, at) for each in cycle for at in around)
-                if strength == STRONGEST:
-                    # The lanes may be bound to their very registers, by a loop, which only names can say.
-                    network = plan.network
-                    blocks = {point.block for each in cycle for point in network.points_of[each.lane]}
-                    bank = network.function.value_of[cycle[0].lane].bank.name
-                    self._tell_apart(
-                        network, bank, blocks, {1 << each for each in units_of(cut.units)}, strength
-                    )
-                self._add_swap_cycle(plan.network, cut)
-
-    def _add_swap_cycle(self, network: Network, cut: SwapCycleCut) -> None:
-        self.swap_cycles[cut] = None
-        if cut.units == network.bank_units[cut.bank]:
-            # Any lane may now gain by making room, so the bank counts as tight.
-            self.told_apart.setdefault((cut.bank, cut.block), set())
 
     def add_static_cuts(self, network: Network) -> None:
         """Add a cut for each web that overlaps itself even if no lane ever moves. That saves rounds."""
@@ -144,9 +72,9 @@ class CutPool(Refinement):
                     )
                     affinities.append(IntervalAffinity(interval(segment.lane), interval(end.lane), weight))
         for overlap in Coalescer(intervals.values(), affinities, network.instant_count).overlaps():
-            self._add_overlap(network, overlap, strength=0)
+            self.add_overlap(network, overlap, strength=0)
 
-    def _add_overlap(self, network: Network, overlap: Overlap, strength: int) -> None:
+    def add_overlap(self, network: Network, overlap: Overlap, strength: int) -> None:
         """By rising strength: follow one anchor, or each, or two copies of each, or the whole web."""
         lanes, instant, on_stack, webs = overlap.lanes, overlap.instant, overlap.on_stack, network.webs
         if on_stack and instant < network.instant_count:
@@ -175,84 +103,3 @@ class CutPool(Refinement):
             if strength == STRONGEST:
                 cut.lanes.update(lane for lane in home if webs[lane] == webs[anchor])
                 cut.anchors |= Counter(cut.lanes.intersection(network.function.blocks[block].parameters))
-
-    def _name_register(self, network: Network, bundle: Bundle, rivals: list[Bundle]) -> bool:
-        """Name the register of `bundle` in the lanes of its `rivals`. False if that is nothing new."""
-        bank = network.function.machine.bank_of[bundle.allowed.bit_length() - 1]
-        classes = (mask_of(each) for each in interchangeable(network.prices, bank))
-        alike = max((each for each in classes if not each & ~bundle.allowed), key=int.bit_count, default=0)
-        if alike.bit_count() < 2:
-            return False
-        named = self.named.setdefault(alike, NamedRegisters(bundle.allowed))
-        confined = [each for each in rivals if not each.allowed & ~named.within]
-        webs = {network.webs[lane] for each in (bundle, *confined) for lane, _, _ in _live_ranges(each)}
-        lanes = {lane for lane in network.points_of if lane != UNDEFINED and network.webs[lane] in webs}
-        points = [
-            point
-            for lane, first, last in _live_ranges(bundle)
-            for point in network.points_of[lane]
-            if first <= point.instant <= last
-        ]
-        fresh = not any((each.lane, each.instant) in named.anchors for each in points)
-        if not fresh and not lanes <= named.lanes:
-            named.lanes |= lanes
-        elif points and len(named.anchors) + 1 < alike.bit_count():
-            points = [each for each in points if (each.lane, each.instant) not in named.anchors] or points
-            hottest = max(points, key=lambda each: network.prices.block_weight(each.block))
-            named.anchors.append((hottest.lane, hottest.instant))
-            named.lanes |= lanes
-        elif lanes <= named.lanes:
-            return False
-        named.lanes |= lanes
-        return True
-
-    def _split_pools(self, network: Network, failure: Failure, strength: int) -> None:
-        """Tell apart what its rivals are confined to or, as a last resort, each register that it may have."""
-        whole, bundles = network.bank_units[failure.bank], failure.core if strength else [failure.bundle]
-        flexible = [each for each in bundles if each.allowed.bit_count() > 1] or bundles
-        rivals = {each.allowed for each in (bundles if strength else failure.rivals)}
-        sets = {
-            each for each in rivals if any(each & own.allowed and own.allowed & ~each for own in flexible)
-        }
-        sets = (sets | {each.allowed for each in flexible}) - {whole}
-        if strength == STRONGEST:
-            sets |= {
-                1 << unit
-                for unit in units_of(
-                    min((each.allowed for each in flexible), key=int.bit_count) & whole & failure.available
-                )
-            }
-        self._tell_apart(network, failure.bank, crowded_blocks(network, flexible), sets, strength)
-
-    def _tell_apart(
-        self, network: Network, bank: str, blocks: set[int], sets: set[Mask], strength: int
-    ) -> None:
-        points = sum(each.block in blocks and each.bank.name == bank for each in network.points)
-        affordable = 2 * points * len(sets) <= (1 + strength) * REFINED
-        for block in blocks:
-            self.told_apart[bank, block] |= sets if affordable else set()
-
-
-def _live_ranges(bundle: Bundle) -> list[LiveRange]:
-    return [each for interval in bundle.intervals for each in interval.live_ranges if each.lane != UNDEFINED]
-
-
-def _cycles(transfers: list[Transfer]) -> list[list[Transfer]]:
-    into = {each.target: each for each in transfers if each.target < STACK}
-    cycles = []
-    while into:
-        cycle = [into.pop(next(iter(into)))]
-        while cycle[-1].source in into:
-            cycle.append(into.pop(cycle[-1].source))
-        closing = [index for index, each in enumerate(cycle) if each.target == cycle[-1].source]
-        cycles += [cycle[index:] for index in closing]
-    return cycles
-
-
-def _swap_cycle(plan: Intervals, copy: EmittedCopy, cycle: list[Transfer]) -> SwapCycleCut:
-    """The counted sets that a cycle of moves passes through."""
-    units, bank = 0, plan.network.function.value_of[cycle[0].lane].bank.name
-    for transfer in cycle:
-        sets = plan.model.capacities.containing(1 << transfer.target)
-        units |= min(sets, key=int.bit_count, default=plan.network.bank_units[bank])
-    return SwapCycleCut(bank, units, copy.block, copy.edge)

@@ -27,8 +27,9 @@ from ra_opt.split.assign.operands import attach_operands
 from ra_opt.split.assign.routing import route
 from ra_opt.split.model.adjacency.path_cuts import Adjacency
 from ra_opt.split.model.network import Network
-from ra_opt.split.search.cut_pool import STRONGEST, CutPool, Faults
+from ra_opt.split.search.cut_pool import STRONGEST, CutPool
 from ra_opt.split.search.lazy_cuts import broken_path_cuts
+from ra_opt.split.search.separation import Faults, Separation
 from ra_opt.split.search.windows import block_windows, web_windows
 
 BUILDING = 1.3e-5
@@ -225,7 +226,7 @@ class SplitMaster:
         self.reassign()
         for strength in range(STRONGEST + 1):
             if self.faults and self.excess > 0 and not self.stale:
-                self.cut_pool.separate(self.faults, self._least, strength)
+                Separation(self.cut_pool, self.faults, strength).run(self._least)
 
     def losses_by_block(self, search: Search) -> list[float] | None:
         """What the best allocation of `search` pays in each block beyond what the solution does."""
