@@ -5,12 +5,14 @@ from dataclasses import replace
 from math import inf
 from random import Random
 
-from ra_ir.masks import units_of
+from ra_ir.function import UNDEFINED
+from ra_ir.masks import mask_of, units_of
 from ra_opt.search import Search
 from ra_opt.solvers.budget import Budget, OutOfTime
 from ra_opt.split.model.network import Network
-from ra_opt.split.model.refinement import InterferenceCut
+from ra_opt.split.model.refinement import InterferenceCut, NamedRegisters, SwapCycleCut
 from ra_opt.split.model.sharing import true_bits, weaken
+from ra_opt.split.model.symmetry import interchangeable
 from ra_opt.split.search.cut_pool import CutPool
 from ra_opt.split.search.master import SplitMaster
 
@@ -33,6 +35,18 @@ def refined_bound(prices, seed, work=0.3):
         for bank, units in network.bank_units.items():
             if rng.random() < 0.5:
                 cuts.told_apart[bank, block] = {1 << each for each in units_of(units) if rng.random() < 0.6}
+    for bank in (each for each in weaker.machine.banks if each.copyable):
+        whole = network.bank_units[bank.name]
+        points = [each for each in network.points if each.bank == bank and each.lane != UNDEFINED]
+        for place in sorted({(each.block, each.edge) for each in network.segments}, key=str):
+            if rng.random() < 0.4:
+                cuts.add_swap_cycle(network, SwapCycleCut(bank.name, whole, *place))
+            if rng.random() < 0.4 and (units := whole & rng.getrandbits(whole.bit_length())):
+                cuts.add_swap_cycle(network, SwapCycleCut(bank.name, units, *place))
+        for alike in interchangeable(prices, bank) if points and rng.random() < 0.5 else ():
+            anchors = [(each.lane, each.instant) for each in rng.choices(points, k=len(alike) - 1)]
+            lanes = {each.lane for each in points if rng.random() < 0.3}
+            cuts.named[mask_of(alike)] = NamedRegisters(whole, anchors, lanes)
     budget = Budget(3 * work, deterministic=True)
     try:
         solver = SplitMaster(Search(prices, budget), network, cuts).solver()

@@ -45,6 +45,12 @@ class CutPool(Refinement):
         add_swap_cycles(model, self.swap_cycles)
         return model
 
+    def add_swap_cycle(self, network: Network, cut: SwapCycleCut) -> None:
+        self.swap_cycles[cut] = None
+        if cut.units == network.bank_units[cut.bank]:
+            # Any lane may now gain by making room, so the bank counts as tight.
+            self.told_apart.setdefault((cut.bank, cut.block), set())
+
     def add_static_cuts(self, network: Network) -> None:
         """Add a cut for each web that overlaps itself even if no lane ever moves. That saves rounds."""
         intervals: dict[Lane, LiveInterval] = {}

@@ -58,7 +58,7 @@ class Separation:
         for copy in faults.emitter.cycles:
             for cut in self.full:
                 if (cut.block, cut.edge) == (copy.block, copy.edge):
-                    self.add_swap_cycle(cut)
+                    self.cuts.add_swap_cycle(self.network, cut)
             cycles = _cycles(copy.transfers)
             # Cycles through one pool are each other's way out, unless they are taken together too.
             for cycle in [*cycles, list(chain(*cycles))] if len(cycles) > 1 else cycles:
@@ -68,7 +68,7 @@ class Separation:
         bundle, network = failure.bundle, self.network
         for cut, moments in self.full.items():
             if cut.bank == failure.bank and moments & bundle.span:
-                self.add_swap_cycle(cut)
+                self.cuts.add_swap_cycle(self.network, cut)
                 self.split_around(bundle)
         points = [
             point
@@ -106,19 +106,13 @@ class Separation:
             last = len(network.function.blocks[copy.block].instructions) - 1
             around = {max(index - 1, 0), index} if 0 <= index <= last else {last}
             self.cuts.split_points.update((each.lane, copy.block, at) for each in cycle for at in around)
-        self.add_swap_cycle(cut)
+        self.cuts.add_swap_cycle(self.network, cut)
         # The lanes may be bound to their very registers, by a loop, which only names can say.
         if self.strength and not any(self.name_source(copy, each) for each in cycle):
             blocks = {point.block for each in cycle for point in network.points_of[each.lane]}
             self.tell_apart(
                 bank, blocks, {1 << each for each in units_of(units) if self.strength == STRONGEST}
             )
-
-    def add_swap_cycle(self, cut: SwapCycleCut) -> None:
-        self.cuts.swap_cycles[cut] = None
-        if cut.units == self.network.bank_units[cut.bank]:
-            # Any lane may now gain by making room, so the bank counts as tight.
-            self.cuts.told_apart.setdefault((cut.bank, cut.block), set())
 
     def name_source(self, copy: EmittedCopy, transfer: Transfer) -> bool:
         assert transfer.source is not None
