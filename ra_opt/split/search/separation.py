@@ -87,7 +87,7 @@ class Separation:
         last = max((each.last for each in ranges), default=-1)
         if 0 <= last - first <= 2 * NEARBY:
             near = (each for each in network.points if first - 2 <= each.instant <= last + 2)
-            lanes = {each.lane for each in near if min(map(int.bit_count, self.model.pools.at[each])) == 1}
+            lanes = {each.lane for each in near if 1 in map(int.bit_count, self.model.pools.at[each])}
             for instant in range(first, last + 1):
                 block = network.block_at(instant)
                 index = max(0, network.instruction_at(block, instant))
