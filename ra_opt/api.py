@@ -13,11 +13,12 @@ from ra_ir.errors import Disagreement, IllegalAllocation, InputError
 from ra_ir.function import Function
 from ra_ir.result import Result
 from ra_opt.driver.attempt import disagreements
-from ra_opt.driver.inputs import Source, find_files, read_source
+from ra_opt.driver.inputs import find_files, read_source
 from ra_opt.driver.job import Given, Job, Refusal
 from ra_opt.driver.pipeline import run_locally
 from ra_opt.driver.planning import Allocator, plan, require_known, with_baselines
 from ra_opt.driver.review import Review, plan_review, review
+from ra_opt.driver.source import Source
 from ra_opt.options import GREEDY, OPTIMAL, Options, Reading
 
 Input = Function | str | PathLike[str]
@@ -26,7 +27,7 @@ Input = Function | str | PathLike[str]
 def load(path: str | PathLike[str], **reading: Any) -> list[Function]:
     """The functions of a file or a folder. Any that the IR cannot express is left out, with a warning.
 
-    Keywords: `input_format`, `machine`, `stack_slots`, `target` and `cflags`.
+    Keywords: `input_format`, `machine`, `stack_slots`, `target`, `cflags`, `llvm` and `through_mir`.
     """
     functions = []
     for source in _sources(path, Reading(**reading), [OPTIMAL]):
@@ -69,7 +70,8 @@ def compare(
     """A result for each function and allocator, in that order, each with the bound of its own space.
 
     An input is a function, or a file or folder, which is read with the keywords of `load`. An allocator is
-    a name, or any callable that takes a `Function` and returns an `Allocation`.
+    a name, or any callable that takes a `Function` and returns an `Allocation`. `baselines` maps further
+    names to options for LLVM's allocator.
     """
     reading = Reading(
         **{each.name: options.pop(each.name) for each in fields(Reading) if each.name in options}

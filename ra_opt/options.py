@@ -23,6 +23,7 @@ SUFFIXES: dict[str, tuple[str, ...]] = {
     "bc": (".bc",),
     "c": (".c",),
     "cpp": (".cpp", ".cc", ".cxx"),
+    "collected": (".collected",),
     "dimacs": (".col",),
     "appel-george": (),
 }
@@ -60,6 +61,8 @@ class Reading:
     cflags: Sequence[str] = ()
     llvm: str | int | Path | None = None
     """A version, or the folder of a build or an installation."""
+    through_mir: bool = False
+    """Whether LLVM's input goes through MIR text even where the plugin could be built."""
     baselines: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Further allocators, by name: LLVM's, with these options."""
 

@@ -18,9 +18,9 @@ from ra_opt.batch.fingerprints import Inputs
 from ra_opt.batch.renames import find_renames, is_gone
 from ra_opt.batch.reuse import Reusable
 from ra_opt.batch.store import Key, Record, Store, digest
-from ra_opt.driver.inputs import Source
 from ra_opt.driver.job import Given, Job, name_of
 from ra_opt.driver.planning import plan
+from ra_opt.driver.source import Source
 from ra_opt.options import OPTIMAL, Choice, Options, Z3Check
 from ra_opt.smt import Verdict
 

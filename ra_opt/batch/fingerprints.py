@@ -9,7 +9,7 @@ from ra_ir.formats.stored import Stored
 from ra_ir.function import Function
 from ra_opt.batch.store import Key, Record, Store, digest
 from ra_opt.driver.graph_problem import GraphProblem
-from ra_opt.driver.inputs import Content
+from ra_opt.driver.source import Content
 
 
 def fingerprint(content: Content) -> str:

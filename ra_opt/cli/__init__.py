@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from ra_ir.errors import InputError, RaError
-from ra_opt.cli import allocate, batch, check, compare, kernel, report
+from ra_opt.cli import allocate, batch, cc, check, compare, kernel, report
 from ra_opt.driver.workers.collector import collect_seldom
 from ra_reports.render import printable
 
@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the versions in use and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in allocate, compare, check, batch, report, kernel:
+    for module in allocate, compare, check, cc, batch, report, kernel:
         module.add_parsers(commands)
     return parser
 

@@ -45,6 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     require_known([arguments.allocator])
     # Reading for `optimal` brings greedy's allocations, against which every output is held.
     allocators = [arguments.allocator, OPTIMAL] if arguments.output else [arguments.allocator]
+    arguments.through_mir |= Path(arguments.output or "").suffix.lower() == ".mir"
     sources = running.read_inputs([arguments.input], arguments, allocators)
     if arguments.output and len(sources) > 1:
         raise InputError(f"-o takes one input file, and this folder has {len(sources)}", arguments.input)

@@ -3,6 +3,7 @@
 import argparse
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import fields
 from enum import StrEnum
 from typing import TypeAlias, TypeVar
@@ -27,8 +28,7 @@ def settings(kind: type[Settings], arguments: argparse.Namespace) -> Settings:
 def add_common(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
     add("--input-format", choices=SUFFIXES, help="by default, the suffix tells")
-    add("--function", action="append", dest="names", metavar="NAME", help="choose a function; repeatable")
-    add("--max-instructions", type=int, metavar="N", help="choose the functions of up to N instructions")
+    add_choice(add)
     add("--machine", metavar="NAME|FILE", help="for .ra and .json, in place of the file's own machine")
     add("--stack-slots", type=int, metavar="N", help="the size of the stack, in place of the machine's")
     add("--registers", type=int, metavar="K", help="for a graph file, how many registers there are")
@@ -41,7 +41,17 @@ def add_common(parser: argparse.ArgumentParser) -> None:
         help="for C and C++, options for clang",
     )
     add("--llvm", metavar="VERSION|PREFIX", help="which LLVM compiles: 19 to 22, or the folder of a build")
+    add("--through-mir", action="store_true", help="go through LLVM 19's MIR text, not through the plugin")
+    add_allocation(parser, jobs="one for each core")
+    add_printing(parser)
 
+
+def add_choice(add: Callable[..., object]) -> None:
+    add("--function", action="append", dest="names", metavar="NAME", help="choose a function; repeatable")
+    add("--max-instructions", type=int, metavar="N", help="choose the functions of up to N instructions")
+
+
+def add_allocation(parser: argparse.ArgumentParser, jobs: str) -> None:
     add = parser.add_argument_group("allocation").add_argument
     add(
         "--space",
@@ -51,12 +61,11 @@ def add_common(parser: argparse.ArgumentParser) -> None:
     add("--objective", choices=_words(Objective), help=f"what to minimise (default: {Options.objective})")
     add("--time-limit", type=float, metavar="SECONDS", help=f"per function (default: {Options.time_limit:g})")
     add("--memory-limit", type=float, metavar="GIB", help=f"per worker (default: {Options.memory_limit:g})")
-    add("--jobs", type=_positive, metavar="N", help="how many workers at once (default: one for each core)")
+    add("--jobs", type=_positive, metavar="N", help=f"how many workers at once (default: {jobs})")
     add("--model", choices=_words(Model), help="`starts` is the graph space's plain reference model")
     add("--z3", choices=_words(Z3Check), help=f"what z3 confirms (default: {Options.z3})")
     add("--deterministic", action="store_true", help="limit work, not time, so that every run is the same")
     add("--seed", type=int, metavar="N", help=f"for the solvers (default: {Options.seed})")
-    add_printing(parser)
 
 
 def add_printing(parser: argparse.ArgumentParser) -> None:

@@ -38,6 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     options, choice = settings(Options, arguments), settings(Choice, arguments)
     if Path(arguments.input).is_dir():
         raise InputError("check takes one file, not a folder", arguments.input)
+    arguments.through_mir |= Path(arguments.allocated).suffix.lower() == ".mir"
     [source] = running.read_inputs([arguments.input], arguments, [OPTIMAL])
     options = options_for(source, options)
     jobs = [

@@ -18,10 +18,11 @@ from ra_opt.cli.arguments import settings
 from ra_opt.cli.reproducer import save_reproducer
 from ra_opt.driver.files import write_whole
 from ra_opt.driver.graph_problem import GraphProblem
-from ra_opt.driver.inputs import Source, find_files, read_side_by_side, read_source
+from ra_opt.driver.inputs import find_files, read_side_by_side, read_source
 from ra_opt.driver.job import Job
 from ra_opt.driver.pipeline import Finished, run_locally
 from ra_opt.driver.planning import require_found
+from ra_opt.driver.source import Source
 from ra_opt.options import Choice, Reading
 from ra_reports.render import Style, printable
 from ra_reports.standings import FunctionKey, function_key

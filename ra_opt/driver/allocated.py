@@ -9,7 +9,8 @@ from ra_ir.formats.stored import Stored, located, read_file
 from ra_ir.function import Function
 from ra_ir.graph import Colouring
 from ra_opt.driver.graph_problem import GraphProblem
-from ra_opt.driver.inputs import OWN_FORMATS, Content, Source, format_of
+from ra_opt.driver.inputs import OWN_FORMATS, format_of
+from ra_opt.driver.source import Content, Source
 from ra_opt.options import Reading
 
 Allocated = tuple[Content, Allocation | Colouring | str]

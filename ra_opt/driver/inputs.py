@@ -1,51 +1,23 @@
 """From paths to functions: find the files, tell their formats, and call the readers."""
 
-import time
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ra_ir.errors import InputError, RaError
 from ra_ir.formats.graphs import read_appel_george, read_dimacs
 from ra_ir.formats.json_form import read_json
-from ra_ir.formats.machines import load_machine, with_stack_slots
+from ra_ir.formats.machines import load_machine
 from ra_ir.formats.stored import read_file
 from ra_ir.formats.text import read_text
-from ra_ir.function import Function
 from ra_opt.driver.graph_problem import GraphProblem
-from ra_opt.driver.job import Given, Refusal
+from ra_opt.driver.source import Source
 from ra_opt.driver.workers.pool import side_by_side
 from ra_opt.driver.workers.worker import Fault, Parent, Worker
-from ra_opt.options import BASELINES, GREEDY, OPTIMAL, SUFFIXES, Options, Reading
-
-if TYPE_CHECKING:
-    from ra_ir.llvm.module import Module
-
-Content = Function | GraphProblem | Refusal
+from ra_opt.options import SUFFIXES, Options, Reading
 
 OWN_FORMATS = {"ra": read_text, "json": read_json}
 _FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
-
-
-@dataclass(frozen=True)
-class Source:
-    """One input file, read."""
-
-    file: str | None
-    contents: tuple[Content, ...]
-    baselines: Mapping[tuple[str, str], Given] = field(default_factory=dict)
-    """LLVM's own allocations, by allocator and function."""
-    module: "Module | None" = None
-    """For input that goes through LLVM, the way back there."""
-    warnings: tuple[str, ...] = ()
-    """What clang and llc warned of, and the options that are ignored. One may have several lines."""
-    identities: Mapping[str, str] = field(default_factory=dict)
-    """For each function that came through the plugin, what it is known by in any file and under any name."""
-
-    def greedy(self, function: str) -> Given | None:
-        """None unless the file goes through LLVM, and was read for `optimal` or for greedy itself."""
-        return self.baselines.get((GREEDY, function))
 
 
 def find_files(paths: Iterable[str | Path], reading: Reading) -> list[Path]:
@@ -117,39 +89,6 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
         if reading.registers not in (None, graph.registers):
             raise InputError(f"it states {graph.registers} registers, which --registers cannot change", file)
         return Source(file, (GraphProblem(path.name, graph),))
-    return _read_with_llvm(path, name, reading, allocators)
+    from ra_opt.driver.llvm_inputs import read_with_llvm
 
-
-def _read_with_llvm(path: Path, language: str, reading: Reading, allocators: Collection[object]) -> Source:
-    from ra_ir.llvm.opening import open_module
-    from ra_ir.llvm.toolchain.installation import find_llvm
-
-    llvm = None if reading.llvm is None else find_llvm(reading.llvm)
-    file, module = str(path), open_module(path, reading.target, reading.cflags, language, llvm)
-    if reading.machine and any(each.machine.name != reading.machine for each in module.functions):
-        raise InputError(f"it is for {module.triple}, which --machine cannot change", file)
-    functions = [
-        replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
-        for each in module.functions
-    ]
-    contents: tuple[Content, ...] = (*functions, *(Refusal(*each) for each in module.refusals))
-    baselines = {}
-    for allocator in *BASELINES, *reading.baselines:
-        if allocator not in allocators and not (allocator == GREEDY and OPTIMAL in allocators):
-            continue
-        started = time.monotonic()
-        flags = tuple(each for each in reading.baselines.get(allocator, ()) if each != "-mllvm")
-        try:
-            found = module.baseline(BASELINES.get(allocator, BASELINES[GREEDY]), flags)
-        except InputError as error:
-            if allocator in allocators:
-                raise
-            found = {each.name: error.cause for each in contents}
-            if module.llvm.has("llc"):  # MIR can be read where there is no LLVM.
-                module.warnings.append(f"no search can start from greedy's allocation: {error.cause}")
-        # LLVM allocates a whole module at once, so each function is charged its share of the time, by size.
-        pace = (time.monotonic() - started) / max(1, sum(each.size for each in contents))
-        for each in contents:
-            outcome = found.get(each.name, "LLVM's output lacks it")
-            baselines[allocator, each.name] = Given(allocator, outcome, pace * each.size, flags)
-    return Source(file, contents, baselines, module, tuple(module.warnings))
+    return read_with_llvm(path, name, reading, allocators)

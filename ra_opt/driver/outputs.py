@@ -13,7 +13,7 @@ from ra_ir.svp64.assembly import write_assembly
 from ra_ir.svp64.isa import is_svp64
 from ra_opt.driver.files import draft_of, require_writable, write_whole
 from ra_opt.driver.graph_problem import GraphProblem
-from ra_opt.driver.inputs import Source
+from ra_opt.driver.source import Source
 from ra_opt.options import BASELINES
 
 OWN_WRITERS = {".ra": write_text, ".json": write_json}

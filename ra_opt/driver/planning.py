@@ -11,8 +11,8 @@ from ra_ir.errors import InputError
 from ra_ir.function import Function
 from ra_opt.driver.function_problem import FunctionProblem
 from ra_opt.driver.graph_problem import GraphProblem
-from ra_opt.driver.inputs import Content, Source
 from ra_opt.driver.job import Given, Job, Problem, Refusal
+from ra_opt.driver.source import Content, Source
 from ra_opt.options import BASELINES, OPTIMAL, Choice, Options, Reading
 
 NOT_FOR_LLVM = "LLVM allocates only .mir, .ll, .bc, .c and .cpp files"

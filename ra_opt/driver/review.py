@@ -9,10 +9,10 @@ from ra_ir.amounts import from_thousandths, to_thousandths
 from ra_ir.errors import IllegalAllocation
 from ra_ir.result import Result
 from ra_opt.driver.function_problem import FunctionProblem
-from ra_opt.driver.inputs import Content, Source
 from ra_opt.driver.job import Given, Job, Refusal
 from ra_opt.driver.losses import Loss, losses
 from ra_opt.driver.planning import problem_of
+from ra_opt.driver.source import Content, Source
 from ra_opt.options import OPTIMAL, Options
 
 GIVEN = "given"

@@ -47,6 +47,8 @@ def test_commands_and_code_run(page, request, tmp_path, monkeypatch, examples):
             for command, status in COMMAND.findall(body.replace("\\\n", " ")):
                 if NEEDS_LLVM.search(command):
                     request.getfixturevalue("llvm")
+                if re.search(r"\b(clang-|llvm )22", command):
+                    request.getfixturevalue("newest_llvm")
                 words = [each for word in shlex.split(command, comments=True) for each in expand(word)]
                 assert main(words) == int(status or 0), command
 

@@ -24,8 +24,8 @@ from ra_ir.llvm.toolchain.installation import Llvm
 from ra_ir.llvm.write.text import write_function
 
 BASELINES = ("greedy", "basic", "pbqp")
-_FILE_TYPES = {".s": "asm", ".o": "obj"}
-_OUT_OF_REGISTERS = re.compile(r"more registers than available|ran out of registers|no registers from class")
+FILE_TYPES = {".s": "asm", ".o": "obj"}
+OUT_OF_REGISTERS = re.compile(r"more registers than available|ran out of registers|no registers from class")
 
 
 class RefusedFunction(NamedTuple):
@@ -103,7 +103,7 @@ class Module:
         try:
             return self._read_back(self._allocated_by(name, flags).functions)
         except InputError as error:
-            if not _OUT_OF_REGISTERS.search(error.cause):
+            if not OUT_OF_REGISTERS.search(error.cause):
                 raise
         return self._baseline_in_parts(name, flags, [each.mir for each in self._lifted.values()])
 
@@ -152,7 +152,7 @@ class Module:
 
     def _finish(self, mir: MirFile, path: Path) -> None:
         suffix = path.suffix.lower()
-        if suffix not in (".mir", *_FILE_TYPES):
+        if suffix not in (".mir", *FILE_TYPES):
             raise InputError("LLVM's output must be .mir, .s or .o", str(path))
         self.require_resumable()
         with located(self.file):
@@ -160,10 +160,10 @@ class Module:
             functions = [with_block_addresses(pin_local_block(each)) for each in functions]
             text = MirFile(mir.module, tuple(functions)).text()
         output = text.encode()
-        if suffix in _FILE_TYPES:
+        if suffix in FILE_TYPES:
             # llc resumes before its allocator, which finds nothing to do but resets state for later passes.
             flags += [f"-start-before={self._target.allocator_pass}", "-verify-machineinstrs"]
-            output = self._llc("mir", text, *flags, f"-filetype={_FILE_TYPES[suffix]}")
+            output = self._llc("mir", text, *flags, f"-filetype={FILE_TYPES[suffix]}")
         elif further := [*self._llc_flags, *flags]:
             self._warn(f"to finish its MIR, llc also needs {' '.join(further)}")
         try:

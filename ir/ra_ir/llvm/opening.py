@@ -8,11 +8,14 @@ from typing import NamedTuple
 from ra_ir import limits
 from ra_ir.errors import InputError
 from ra_ir.formats.stored import located, read_file
+from ra_ir.llvm import plugin
 from ra_ir.llvm.mir.document import LLVM_VERSION, find_triple, parse_file
 from ra_ir.llvm.module import Module
+from ra_ir.llvm.recorded import PluginModule, Recording
 from ra_ir.llvm.target.specs import target_for
 from ra_ir.llvm.toolchain import tools
 from ra_ir.llvm.toolchain.installation import Llvm
+from ra_ir.llvm.toolchain.plugin_cache import NoHeaders, build_plugin
 
 
 class _Input(NamedTuple):
@@ -41,6 +44,34 @@ def open_module(
         if llvm.version != LLVM_VERSION:
             raise InputError(f"MIR text is read and written only for LLVM {LLVM_VERSION}, not for {llvm}")
         return _through_mir(str(path), _read(Path(path), language, target, cflags, llvm), language == "mir")
+
+
+def open_with_plugin(
+    path: str | Path, target: str | None, cflags: Sequence[str], language: str, llvm: Llvm | None
+) -> PluginModule | Module:
+    """Read a `.ll`, `.bc`, `.c` or `.cpp` file. Where the plugin cannot be had, MIR text may still serve."""
+    with located(str(path)):
+        given = _read(Path(path), language, target, cflags, llvm)
+        given.llvm.tool("llc")
+        try:
+            build_plugin(given.llvm)
+        except InputError as error:
+            if given.llvm.version != LLVM_VERSION or not target_for(given.triple).allocator_pass:
+                raise
+            if not isinstance(error, NoHeaders):
+                given.warnings.append(f"it goes through MIR text, for lack of the plugin: {error}")
+            return _through_mir(str(path), given)
+        return PluginModule(str(path), *given)
+
+
+def open_collected(path: Path) -> Recording:
+    """Read what `ra-opt cc --collect` has stored."""
+    with located(str(path)):
+        try:
+            limits.require("bytes in a file", path.stat().st_size, limits.FILE_BYTES)
+            return Recording(str(path), plugin.load(path.read_bytes()))
+        except OSError as error:
+            raise InputError(error.strerror or "it cannot be read") from None
 
 
 def _through_mir(file: str, given: _Input, is_mir: bool = False) -> Module:

@@ -1,0 +1,38 @@
+"""`cc --collect`: a stock build, whose functions are stored just as the plugin reports them.
+
+Reading them into the IR takes longer than compiling them, so that is left to the batch.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+
+from ra_ir.errors import InputError
+from ra_ir.llvm import plugin
+from ra_opt.cc.command import Command
+from ra_opt.cc.compiler import Compiler, finish
+from ra_opt.driver.files import draft_of
+from ra_opt.options import SUFFIXES
+
+
+def collect(command: Command, compiler: Compiler, folder: Path) -> int:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot be made a folder: {error.strerror}", str(folder)) from None
+    compilation, path = compiler.run(), folder / _file_name(command)
+    if compilation.process.returncode == 0:
+        if compilation.records:
+            with draft_of(path) as draft:
+                draft.write_bytes(plugin.dump(compilation.records))
+        else:
+            path.unlink(missing_ok=True)
+    return finish(compilation)
+
+
+def _file_name(command: Command) -> str:
+    """Making the same output again replaces its file. One source may go into several outputs."""
+    paths = map(os.path.abspath, [*command.sources, *command.steps[-1].values("-o")])
+    digest = hashlib.sha256(b"\0".join(map(os.fsencode, paths))).hexdigest()
+    stem = Path(command.sources[0]).name[-60:].lstrip(".-") or "stdin"
+    return f"{stem}-{digest[:12]}{SUFFIXES['collected'][0]}"

@@ -1,0 +1,36 @@
+"""What an input file holds, once it is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ra_ir.function import Function
+from ra_opt.driver.graph_problem import GraphProblem
+from ra_opt.driver.job import Given, Refusal
+from ra_opt.options import GREEDY
+
+if TYPE_CHECKING:
+    from ra_ir.llvm.module import Module
+    from ra_ir.llvm.recorded import PluginModule
+
+Content = Function | GraphProblem | Refusal
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input file, read."""
+
+    file: str | None
+    contents: tuple[Content, ...]
+    baselines: Mapping[tuple[str, str], Given] = field(default_factory=dict)
+    """LLVM's own allocations, by allocator and function."""
+    module: "Module | PluginModule | None" = None
+    """For input that goes through LLVM, the way back there."""
+    warnings: tuple[str, ...] = ()
+    """What clang and llc warned of, and the options that are ignored. One may have several lines."""
+    identities: Mapping[str, str] = field(default_factory=dict)
+    """For each function that came through the plugin, what it is known by in any file and under any name."""
+
+    def greedy(self, function: str) -> Given | None:
+        """None unless the file goes through LLVM, and was read for `optimal` or for greedy itself."""
+        return self.baselines.get((GREEDY, function))
