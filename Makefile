@@ -1,8 +1,11 @@
 # Each target does its own set-up, in .venv. Python 3.11 or later is all that it needs.
 PYTHON ?= python3
 BIN := .venv/bin
+PLUGIN := ir/ra_ir/llvm/plugin/cpp
+# pip compiles no bytecode for an editable install, and `ra-opt cc` starts once for each file of a build.
+COMPILE := $(BIN)/python -m compileall -q ra_opt ir heuristic reports
 
-.PHONY: demo test lint fuzz benchmark clean
+.PHONY: demo test lint lint-plugin fuzz benchmark clean
 
 demo: .venv/installed
 	@mkdir -p build
@@ -21,6 +24,14 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# This one needs clang-format-19, and LLVM 19 and 22 with their headers.
+lint-plugin:
+	clang-format-19 --dry-run -Werror $(PLUGIN)/*.cpp $(PLUGIN)/*.h
+	for version in 19 22; do \
+	    clang++-$$version -fsyntax-only -std=c++17 -Wall -Wextra -Werror \
+	        -isystem "$$(llvm-config-$$version --includedir)" $(PLUGIN)/*.cpp || exit; \
+	done
+
 fuzz: .venv/installed-test
 	cd tests && ../$(BIN)/python -m support.fuzz --seconds 600
 
@@ -37,8 +48,10 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dask,$*]'
+	$(COMPILE)
 	touch $@

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import records
+from benchmarks.builds import builds_tables, measure_builds
 from benchmarks.commands import batch_tables, measure_batch, measure_speed, speed_tables
 from benchmarks.corpus import measure_corpus, measure_csmith
 from benchmarks.corpus_tables import corpus_tables, correctness_tables
+from benchmarks.project import measure_project, project_tables
 from benchmarks.proof_tables import proof_tables
 from benchmarks.proofs import measure_proofs
 from benchmarks.scaling import SHAPES, measure_scaling, scaling_tables
@@ -26,7 +28,8 @@ OWN_ALLOCATORS = ["optimal", "irc", "linear-scan"]
 
 
 def _tables(out: Path) -> Iterator[Table]:
-    kinds = "proofs", "corpus", "extra", "csmith", "scaling", "speed", "batch", "slothy", "z3"
+    kinds = ["proofs", "corpus", "extra", "csmith", "builds", "project"]
+    kinds += ["scaling", "speed", "batch", "slothy", "z3"]
     stored = {kind: records.load(out, kind) for kind in kinds}
     hosts = sorted({record["host"] for each in stored.values() for record in each})
     if not hosts:
@@ -37,6 +40,8 @@ def _tables(out: Path) -> Iterator[Table]:
     yield from correctness_tables("The corpus under qemu", stored["corpus"])
     yield from correctness_tables("edge.c and neon.c under qemu", stored["extra"])
     yield from correctness_tables("Fresh csmith programs under qemu", stored["csmith"])
+    yield from builds_tables(stored["builds"])
+    yield from project_tables(stored["project"])
     yield from scaling_tables(stored["scaling"])
     yield from z3_tables(stored["z3"])
     yield from speed_tables(stored["speed"])
@@ -64,6 +69,8 @@ def _parser() -> argparse.ArgumentParser:
     proofs = command("proofs", measure_proofs, "search each function, and hold it against greedy")
     corpus = command("corpus", measure_corpus, "allocate the corpus, and run it")
     csmith = command("csmith", measure_csmith, "allocate fresh csmith programs, and run them")
+    builds = command("builds", measure_builds, "build programs by ra-opt cc, and run them")
+    project = command("project", measure_project, "collect Lua, search it, and build it again")
     speed = command("speed", measure_speed, "time --help, and irc on the corpus")
     batch = command("batch", measure_batch, "time a batch with one job and with two")
     scaling = command("scaling", measure_scaling, "measure each phase at two sizes")
@@ -73,9 +80,10 @@ def _parser() -> argparse.ArgumentParser:
 
     for each in corpus, csmith, speed, batch, z3:
         each.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS[:1])
-    for each in proofs, corpus, speed, batch, z3:
-        each.add_argument("--programs", nargs="+", choices=(*CORPUS, "edge", "neon"), default=CORPUS)
-    for each, seconds in (proofs, 10), (corpus, 10), (csmith, 1), (batch, 1), (z3, 10):
+    for each in proofs, corpus, builds, speed, batch, z3:
+        each.add_argument("--programs", nargs="*", choices=(*CORPUS, "edge", "neon"), default=CORPUS)
+    limits = {proofs: 10, corpus: 10, csmith: 1, builds: 0.2, project: 1, batch: 1, z3: 10}
+    for each, seconds in limits.items():
         each.add_argument("--time-limit", type=float, default=seconds, metavar="SECONDS")
     for each in corpus, csmith, speed:
         each.add_argument("--z3", choices=list(map(str, Z3Check)), default="same")
@@ -96,7 +104,15 @@ def _parser() -> argparse.ArgumentParser:
     # Fixed work is the harder test: searches that run to a limit of wall time would always halve it.
     batch.add_argument("--allocators", nargs="+", default=["irc"], metavar="NAME")
     csmith.add_argument("--count", type=int, default=20, help="how many programs for each target")
-    csmith.add_argument("--first-seed", type=int, default=1000)
+    builds.add_argument("--count", type=int, default=200, help="how many programs of csmith's, in all")
+    builds.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
+    builds.add_argument("--allocators", nargs="+", default=OWN_ALLOCATORS, help="each program draws one")
+    for each in csmith, builds:
+        each.add_argument("--first-seed", type=int, default=1000)
+    for each in builds, project:
+        each.add_argument("--llvm", nargs="+", default=["19", "22"], metavar="VERSION|PREFIX")
+    project.add_argument("--lua", type=Path, required=True, metavar="DIR", help="the folder of Lua's sources")
+    project.add_argument("--jobs", type=int, default=cores())
     z3.add_argument("--max-instructions", type=int, default=30)
     z3.add_argument("--jobs", type=int, default=cores())
     scaling.add_argument("--size", type=int, default=2000, help="the smaller count of instructions")

@@ -1,7 +1,6 @@
 """The time and memory of whole `ra-opt` commands, as a user starts them."""
 
 import argparse
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import records
 from benchmarks.memory import mebibytes, python_peaks
-from benchmarks.toolchain import build_ir, run
+from benchmarks.toolchain import RA_OPT, build_ir, run
 from ra_reports.render import Table
 
 HELP_REPEATS = 5
@@ -52,7 +51,7 @@ def _describe(arguments: argparse.Namespace, target: str) -> str:
 def _timed(*arguments: str | Path) -> records.Record:
     with python_peaks() as peaks:
         started = time.monotonic()
-        run(sys.executable, "-m", "ra_opt", *arguments)
+        run(*RA_OPT, *arguments)
         seconds = time.monotonic() - started
     return {"seconds": seconds, "bytes": sum(peaks.values())}
 

@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from ra_ir.errors import InputError, RaError
 
 HERE = Path(__file__).parent
+RA_OPT = sys.executable, "-m", "ra_opt"
 TARGETS = ("riscv64", "aarch64", "x86_64")
 LIBRARIES = ("image", "sprintf", "truetype", "xxhash", "huffman")
 CORPUS = (*LIBRARIES, "csmith3", "csmith7")
@@ -41,7 +43,9 @@ def run(
     env: dict[str, str] | None = None,
     cwd: Path | None = None,
     seconds: float | None = None,
+    allowed: int = 0,
 ) -> subprocess.CompletedProcess[bytes]:
+    """`allowed` is an exit status that is no failure either."""
     name = Path(command[0]).name
     if (program := shutil.which(command[0])) is None:
         raise ToolFailed(f"{name} is missing; benchmarks/README.md lists what to install")
@@ -49,7 +53,7 @@ def run(
         done = subprocess.run([program, *command[1:]], capture_output=True, env=env, cwd=cwd, timeout=seconds)
     except subprocess.TimeoutExpired:
         raise TooSlow(f"{name} did not end in {seconds:g} s") from None
-    if done.returncode:
+    if done.returncode not in (0, allowed):
         complaint = done.stderr.decode(errors="replace").strip()[-400:]
         raise ToolFailed(f"{name} ended with status {done.returncode}: {complaint}")
     return done

@@ -1,0 +1,142 @@
+"""Programs built by `ra-opt cc` under varied flags, each held against the stock compiler's build."""
+
+import argparse
+import json
+import random
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count, product
+from pathlib import Path
+
+from benchmarks import records
+from benchmarks.toolchain import HERE, RA_OPT, ToolFailed, run
+from ra_ir.llvm.toolchain.installation import find_llvm
+from ra_reports.render import Table
+
+QUICK_SECONDS = 2
+"""A csmith program whose stock build takes longer than this, or fails, is skipped. Many never end."""
+SMALL_CSMITH = "--max-funcs", "4", "--max-block-depth", "3"
+LEVELS = "-O1", "-O2", "-O2", "-O3", "-Os", "-Oz"
+FLAGS = (
+    "-g",
+    "-fPIC",
+    "-fno-inline",
+    "-fexceptions",
+    "-funroll-loops",
+    "-ffunction-sections",
+    "-fno-omit-frame-pointer",
+    "-fstack-protector-strong",
+)
+PROCESSORS = {
+    "x86_64": ("-march=x86-64", "-march=x86-64-v2", "-march=x86-64-v3"),
+    "aarch64": ("-march=armv8-a", "-march=armv8.4-a", "-mcpu=cortex-a72"),
+    "riscv64": ("-march=rv64gc", "-march=rv64g", "-march=rv64gc_zba_zbb"),
+}
+
+
+def measure_builds(arguments: argparse.Namespace) -> bool:
+    """The corpus in each setting, and then csmith's programs, each in the next setting."""
+    settings, passed = list(product(arguments.llvm, arguments.targets)), []
+    for (llvm, target), program in product(settings, arguments.programs):
+        passed.append(_measure(arguments, llvm, target, program))
+    seeds = count(arguments.first_seed)
+    for number in range(arguments.count):
+        outcomes = (_measure(arguments, *settings[number % len(settings)], f"csmith{each}") for each in seeds)
+        passed.append(next(each for each in outcomes if each is not None))
+    return all(passed)
+
+
+def _measure(arguments: argparse.Namespace, llvm: str, target: str, program: str) -> bool | None:
+    """Whether it went well, or None if the program is skipped."""
+    chosen, in_corpus = find_llvm(llvm), program in arguments.programs
+    chance = random.Random(f"{program} {target} {chosen.version}")
+    flags = [chance.choice(LEVELS), chance.choice(PROCESSORS[target])]
+    flags += [each for each in FLAGS if chance.random() < 0.3]
+    allocator = chance.choice(arguments.allocators)
+    record = {"llvm": chosen.version, "target": target, "program": program, "in_corpus": in_corpus}
+    record |= {"flags": flags, "allocator": allocator, "failure": None, "rows": [], "differs": False}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, source = Path(scratch), HERE / "programs" / f"{program}.c"
+        if program.startswith("csmith"):
+            source, shape = folder / f"{program}.c", () if in_corpus else SMALL_CSMITH
+            run("csmith", "--seed", program.removeprefix("csmith"), *shape, "-o", source, cwd=folder)
+        clang = [chosen.tool("clang"), f"--target={target}-linux-gnu", *_corpus_flags(), *flags, "-c", source]
+        run(*clang, "-o", folder / "stock.o")
+        try:
+            expected = _output(target, folder / "stock.o", 120 if in_corpus else QUICK_SECONDS)
+        except ToolFailed:
+            if in_corpus:
+                raise
+            return None
+        options = "--allocator", allocator, "--time-limit", str(arguments.time_limit), "--z3", "off"
+        ours, log = folder / "ours.o", folder / "log.jsonl"
+        try:
+            run(
+                *RA_OPT,
+                "cc",
+                *options,
+                "--log",
+                log,
+                "--",
+                *clang,
+                "-mllvm",
+                "-verify-machineinstrs",
+                "-o",
+                ours,
+            )
+            record["rows"] = rows = list(map(json.loads, log.read_text(encoding="utf-8").splitlines()))
+            record["differs"] = ours.read_bytes() != (folder / "stock.o").read_bytes()
+            if _output(target, ours, 120) != expected:
+                raise ToolFailed("it does not print what the stock build prints")
+            for row in (each for each in rows if each["status"] == "error"):
+                raise ToolFailed(f"{row['function']}: {row['reason']}")
+        except ToolFailed as fault:
+            record["failure"] = str(fault)
+            setting = f"LLVM {chosen.version}, {target}, {allocator}, {' '.join(flags)}"
+            print(f"FAILED {program} ({setting}): {fault}", file=sys.stderr)
+    records.store(arguments.out, "builds", f"{chosen.version}-{target}-{program}", record)
+    return record["failure"] is None
+
+
+def _corpus_flags() -> list[str]:
+    def owned(package: str, name: str) -> Path:
+        files = run("dpkg", "-L", package).stdout.decode().splitlines()
+        return Path(next(each for each in files if each.endswith(f"/{name}")))
+
+    headers = ("libxxhash-dev", "xxhash.h"), ("libcsmith-dev", "csmith.h"), ("zlib1g-dev", "enough.c")
+    font = f'-DFONT="{owned("fonts-dejavu-core", "DejaVuSerif.ttf")}"'
+    folders = (f"-idirafter{owned(*each).parent}" for each in headers)
+    return ["-w", "-std=gnu11", "-ffp-contract=off", font, *folders]
+
+
+def _output(target: str, code: Path, seconds: float) -> bytes:
+    program = code.with_suffix("")
+    run("clang-19", f"--target={target}-linux-gnu", "-static", "-fuse-ld=lld", code, "-lm", "-o", program)
+    return run(f"qemu-{target}", program, cwd=code.parent, seconds=seconds).stdout
+
+
+def builds_tables(stored: Sequence[records.Record]) -> Iterator[Table]:
+    groups = defaultdict(list)
+    for each in stored:
+        groups["corpus" if each["in_corpus"] else "csmith", each["llvm"]].append(each)
+    rows = []
+    for (programs, llvm), builds in sorted(groups.items()):
+        functions = [row for each in builds for row in each["rows"]]
+        right, differing = (
+            sum(not each["failure"] for each in builds),
+            sum(each["differs"] for each in builds),
+        )
+        counts = llvm, len(builds), right, differing, len(functions), sum(row["checked"] for row in functions)
+        rows.append([programs, *map(str, counts)])
+    heads = (
+        "programs",
+        "LLVM",
+        "built",
+        "right",
+        "code differs from stock",
+        "functions",
+        "allocated by ra-opt",
+    )
+    yield Table("Programs built by ra-opt cc", heads, rows)
