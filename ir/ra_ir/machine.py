@@ -73,6 +73,10 @@ class Bank:
         return self.move(EditKind.SPILL) is not None
 
     @cached_property
+    def has_wide_moves(self) -> bool:
+        return any(move.width > 1 for move in self.moves)
+
+    @cached_property
     def modulus(self) -> int:
         return len(self.units) if self.wraps else 0
 

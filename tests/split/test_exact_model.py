@@ -14,6 +14,7 @@ from support.snippets import function
 from support.tight import brute_force_verdict
 
 ONE, TWO, THREE = (f"bank gpr = r0..r{last}" for last in range(3))
+WIDE = "bank gpr = r0..r3 moves(copy 1, copy*2 1, spill 5, spill*2 5, reload 20, reload*2 20)"
 SWAP = "(%a:r0, %b:r1); ret %a:r1, %b:r0"
 ACROSS_A_CALL = "(%a:r0, %b:r1); call clobbers(all); use %a; call clobbers(all); ret %b"
 CASES = {
@@ -50,6 +51,19 @@ CASES = {
         use %a(stack 1); use %b(stack 1); ret""",
         TWO,
         14,
+    ),
+    "one wide copy moves two values": ("(%a:r0, %b:r1); ret %a:r2, %b:r3", WIDE, 1),
+    "a wide copy cannot turn them round": ("(%a:r0, %b:r1); ret %a:r3, %b:r2", WIDE, 2),
+    "a wide spill and a wide reload serve two values": (
+        "(%a:r0, %b:r1); call clobbers(all); ret %a, %b",
+        WIDE,
+        25,
+    ),
+    "half of a wide move costs as much as all of it": ("(%a:r0); call clobbers(all); ret %a", WIDE, 25),
+    "a lane has a slot in each of two ranges on the stack": (
+        "(%a:r0, %b:r1); use {%a, %b}:slots(stack 1), {%b, %a}:slots(stack 1); ret",
+        f"{TWO}; class slots bank gpr width 2",
+        17,
     ),
 }
 

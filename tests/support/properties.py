@@ -35,7 +35,7 @@ from support.refined import refined_bound
 from support.regions import small_regions
 
 SOLVER_WORK = 0.3
-QUICK_WORK = 0.05
+QUICK_WORK, PATIENT_WORK = 0.05, 10
 REGION_WORK = 0.01
 Z3_SECONDS = 1
 QUICK_TABLES = {"MOST_STATES": 400, "MOST_CELLS": 40_000}
@@ -182,9 +182,20 @@ class Examination:
 
     def run_bounds(self):
         self.run_heuristics(every_variant=False)
-        self.run_split_optimisers(warm=False)
         with patch.multiple(brute_split, **QUICK_TABLES):
             self.brute_force(Space.SPLIT)
+        least = self.bounds.get(("split brute force", Space.SPLIT), inf)
+        self.run_split_optimisers(warm=False)
+        if least < inf and self.function.has_ranges:
+            # Only the exact model settles some of these, and it needs more time.
+            if self.costs.get(("split model", Space.SPLIT)) != least:
+                self.work = PATIENT_WORK
+                self.optimise("split model, again", Space.SPLIT, optimise_split)
+            found = min(
+                self.costs.get((name, Space.SPLIT), inf) for name in ("split model", "split model, again")
+            )
+            assert found == least, f"the optimiser misses the optimum of brute force: {found} > {least}"
+            self.tally["split brute force", "met"] += 1
         if crc32(self.function.name.encode()) % Z3_ONE_IN == 0:
             self.ask_z3(Space.SPLIT)
 

@@ -72,10 +72,13 @@ class Cuts:
         if not solved.is_underpriced(list(solved.copy.traffic), solved.edits):
             return False
         groups, edits = solved.core()
+        is_simple = all(
+            _has_one_lane(each) and not solved.copy.traffic[each].bank.has_wide_moves for each in groups
+        )
         for copy in self.model.copies.values():
             if copy.touched and all(group in copy.traffic for group in groups):
                 self._add_true_price(copy, solved, groups, edits)
-                if tuple(groups) not in self.crowds and all(map(_has_one_lane, groups)):
+                if tuple(groups) not in self.crowds and is_simple:
                     self._add_spare_unit(copy, groups)
                     self._add_first_edit(copy, groups)
         self.crowds.add(tuple(groups))

@@ -100,7 +100,8 @@ class Demands:
             lane = value.lanes[0]
             if value.remat and lane not in passed and flags.isdisjoint(value.remat.clobbers):
                 kinds = (move.kind for move in value.bank.moves if move.kind is not EditKind.SPILL)
-                if all(prices.remat(lane) <= prices.move(kind, value.bank) for kind in kinds):
+                is_cheapest = all(prices.remat(lane) <= prices.move(kind, value.bank) for kind in kinds)
+                if is_cheapest and not value.bank.has_wide_moves:
                     starts[lane] = set(function.starts(value.remat.cls))
         for operand in (operand for each in self.instructions for operand in each.operands):
             for lane in starts.keys() & operand.lanes:

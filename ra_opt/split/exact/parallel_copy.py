@@ -7,13 +7,14 @@ a reload or a materialisation. `cuts` adds what cycles and scratch units cost be
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import chain, combinations
 
 from ra_ir.function import Lane
 from ra_ir.machine import STACK, Bank, EditKind, Unit
 from ra_opt.solvers.cpsat_model import FALSE, HUGE, TRUE, Literal
 from ra_opt.split.exact.demands import Item
 from ra_opt.split.exact.state import NOWHERE, State, StateModel
+from ra_opt.split.exact.wide_moves import price_of_edits
 
 Group = tuple[Item, ...]
 """The items of one family and bank. An edit carries items of one group only. Most groups have one item."""
@@ -28,7 +29,10 @@ class Traffic:
     """Whether the group is written to a unit, for good or for a while."""
     stays: Literal = FALSE
     """Whether some register holds it at every moment."""
+    fetched: dict[Lane | None, Literal] = field(default_factory=dict)
+    """Whether each constant of the group is materialised and, under None, whether it is reloaded."""
     price: list[tuple[Literal, int]] = field(default_factory=list)
+    """In a bank with wide moves, this gives way to one price for all groups."""
 
 
 class CopyVariables:
@@ -41,6 +45,7 @@ class CopyVariables:
         self.traffic: dict[Group, Traffic] = {}
         self.surcharges: list[tuple[int, int]] = []
         """What cuts add to the price, as terms."""
+        self._shared_prices: dict[Bank, list[tuple[int, int]]] = {}
         groups: dict[tuple[Lane, str], list[Item]] = defaultdict(list)
         for item in self.before:
             groups[model.demands.family[item.lane], model.function.value_of[item.lane].bank.name].append(item)
@@ -68,6 +73,10 @@ class CopyVariables:
     def _affords(self, price: int) -> bool:
         return self.model.ceiling is None or self.jump + self.weight * price <= self.model.ceiling
 
+    def _affords_move(self, kind: EditKind, bank: Bank) -> bool:
+        moves = (each for each in bank.moves if each.kind is kind)
+        return any(self._affords(self.model.prices.move(kind, bank, each.width)) for each in moves)
+
     def _fetch_prices(self, group: Group, bank: Bank) -> dict[Lane | None, int]:
         """The price of materialising each constant of the group and, under None, that of a reload."""
         model = self.model
@@ -76,19 +85,21 @@ class CopyVariables:
             for item in group
             if model.function.value_of[item.lane].remat
         }
-        if model.storage.slots_of(group[0].lane):
+        prices = {source: price for source, price in prices.items() if self._affords(price)}
+        if model.storage.slots_of(group[0].lane) and self._affords_move(EditKind.RELOAD, bank):
             prices[None] = model.prices.move(EditKind.RELOAD, bank)
-        return {source: price for source, price in prices.items() if self._affords(price)}
+        return prices
 
     def _writes(self, group: Group) -> Traffic:
         model = self.model
         traffic = Traffic(bank := model.function.value_of[group[0].lane].bank)
         if bank.copyable:
             copy = model.prices.move(EditKind.COPY, bank)
-            if self._affords(copy) or self._fetch_prices(group, bank):
+            if self._affords_move(EditKind.COPY, bank) or self._fetch_prices(group, bank):
                 traffic.written = {unit: model.boolean() for unit in model.storage.registers[bank.name]}
                 traffic.price = [(literal, copy) for literal in traffic.written.values()]
-        if bank.spillable and self._affords(spill := model.prices.move(EditKind.SPILL, bank)):
+        if self._affords_move(EditKind.SPILL, bank):
+            spill = model.prices.move(EditKind.SPILL, bank)
             for slot in sorted({slot for item in group for slot in model.storage.slots_of(item.lane)}):
                 traffic.written[slot] = model.boolean()
                 traffic.price.append((traffic.written[slot], spill))
@@ -120,7 +131,7 @@ class CopyVariables:
     def _add_moves(self, group: Group) -> None:
         """An item is in a unit afterwards if it was written there, or was there and nothing was written."""
         model, traffic = self.model, self.traffic[group]
-        fetched = self._add_fetches(group)
+        fetched = traffic.fetched = self._add_fetches(group)
         traffic.stays = model.boolean()
         model.clause(~traffic.stays, *(self.before[item].in_register for item in group))
         for item in group:
@@ -218,13 +229,24 @@ class CopyVariables:
         model.writes.append({unit: [literal] for unit, literal in self.touched.items()})
         for unit in self.touched.keys() & model.paid.keys():
             model.clause(~self.touched[unit], model.paid[unit])
+        for bank in dict.fromkeys(each.bank for each in self.traffic.values() if each.bank.has_wide_moves):
+            groups = [(each.written, each.fetched) for each in self.traffic.values() if each.bank == bank]
+            self._shared_prices[bank] = price_of_edits(model, bank, groups)
         model.objective += [(each, self.weight * price) for each, price in self.price(list(self.traffic))]
         if self.jump:
             model.objective.append((model.any_of(self.touched.values()), self.jump))
 
     def price(self, groups: Sequence[Group]) -> list[tuple[int, int]]:
-        """What the model charges for the edits of `groups`, before the weight, as terms."""
-        return [term for group in groups for term in self.traffic[group].price] + self.surcharges
+        """What the model charges for the edits of `groups`, before the weight, as terms.
+
+        That takes in all other groups with which they may share a wide move.
+        """
+        traffic = [self.traffic[group] for group in groups]
+        shared = (
+            terms for bank, terms in self._shared_prices.items() if any(t.bank == bank for t in traffic)
+        )
+        own = (each.price for each in traffic if not each.bank.has_wide_moves)
+        return list(chain(*own, *shared, self.surcharges))
 
 
 def is_constant(model: StateModel, group: Group) -> bool:

@@ -1,5 +1,6 @@
 """The search over the exact model: solve it, price the solution's parallel copies, cut, and solve again."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -16,12 +17,13 @@ from ra_opt.split.exact.cuts import Cuts, SolvedCopy
 from ra_opt.split.exact.demands import Demands
 from ra_opt.split.exact.model import ExactModel
 from ra_opt.split.exact.solution import allocation_of, without_idle_edits
-from ra_opt.split.exact.storage import NamedUnits
+from ra_opt.split.exact.storage import NamedUnits, has_adjacent_slots, least_cost_beyond
 
 BUILDING = 2e-5
 """The seconds that building the model takes for each variable."""
 FEW_SLOTS = 4
-"""A larger stack is taken to be unbounded, until a solution does not fit in it."""
+"""A larger stack is taken to be unbounded, until a solution does not fit in it. If slots must be adjacent,
+so many are named at first."""
 SOLVING_SHARE = 0.95
 """For CP-SAT. The rest is for turning its last solution into an allocation."""
 BY_CORES: dict[str, Any] = STRONG_LP | {
@@ -43,10 +45,11 @@ class ExactSearch:
 
     def __init__(self, search: Search) -> None:
         self.search, self.budget, self.prices = search, search.budget, search.prices
-        slots = self.prices.stack_slots
-        self._slots = (
-            slots if slots is not None and (slots <= FEW_SLOTS or self._has_wide_stack_operands) else None
-        )
+        limit = self.prices.stack_slots
+        self._slots = limit if limit is not None and limit <= FEW_SLOTS else None
+        """How many slots have names, or None for homes and shared slots."""
+        if self._slots is None and has_adjacent_slots(self.prices.function):
+            self._slots = FEW_SLOTS
         self._depth, self._turn, self._settings = 1, FIRST_TURN, BY_CORES
         self._cuts: Cuts | None = None
         self._building: Iterator[None] = iter(())
@@ -54,20 +57,6 @@ class ExactSearch:
         """Whether homes may not stand in for shared slots just now, which gives allocations but no bounds."""
         self._needs_surplus = False
         """Whether it is proved that nothing cheaper does without."""
-
-    @cached_property
-    def _has_wide_stack_operands(self) -> bool:
-        instructions = (each for block in self.prices.function.blocks for each in block.instructions)
-        return any(
-            len(op.lanes) > 1 and op.stack_price is not None for each in instructions for op in each.operands
-        )
-
-    @cached_property
-    def applies(self) -> bool:
-        """The model has no wide moves, and no ranges of slots on an unbounded stack."""
-        if any(move.width > 1 for value in self.prices.function.values for move in value.bank.moves):
-            return False
-        return self._slots is not None or not self._has_wide_stack_operands
 
     @cached_property
     def size(self) -> int:
@@ -81,9 +70,9 @@ class ExactSearch:
         return 2 * points * (max((len(set(units) - function.unusable) for units in banks), default=0) + 3)
 
     def run(self, seconds: float) -> None:
-        """Go on for at most `seconds` of the budget. It does nothing unless it `applies`."""
+        """Go on for at most `seconds` of the budget."""
         with self.budget.holding_back(max(0, self.budget.remaining - seconds)), suppress(OutOfTime):
-            while self.applies and not self.search.finished:
+            while not self.search.finished:
                 self._solve(self._built())
 
     def _built(self) -> Cuts:
@@ -119,14 +108,20 @@ class ExactSearch:
         if self._without_surplus:
             if answer.infeasible:
                 self._without_surplus, self._needs_surplus = False, True
-        elif not answer.infeasible:
-            search.raise_bound(answer.bound if search.cost is None else min(answer.bound, search.cost))
-        elif search.cost is None:
-            raise Infeasible("its operands and live values fit in no choice of registers and slots")
         else:
-            search.raise_bound(search.cost)
+            self._take_bound(math.inf if answer.infeasible else answer.bound)
         if answer.values is not None:
             self._examine(cuts, answer.values)
+
+    def _take_bound(self, bound: float) -> None:
+        """`bound` holds for the slots that the model has. If they allow nothing cheaper, it gets more."""
+        search, limit = self.search, self.prices.stack_slots
+        beyond = math.inf if self._slots is None else least_cost_beyond(self.prices, self._slots)
+        if (least := min(bound, beyond, math.inf if search.cost is None else search.cost)) == math.inf:
+            raise Infeasible("its operands and live values fit in no choice of registers and slots")
+        search.raise_bound(int(least))
+        if bound == math.inf and self._slots is not None and not search.proved:
+            self._slots, self._cuts = min(2 * self._slots, limit or 2 * self._slots), None
 
     def _examine(self, cuts: Cuts, values: Sequence[int]) -> None:
         """Offer the allocation that a solution stands for. Unless that is as cheap, rule the solution out."""

@@ -3,21 +3,22 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import count
+from itertools import chain, count, product
 from operator import or_
 
 from ra_ir.allocation import Edit
 from ra_ir.cost import Prices
-from ra_ir.machine import STACK, EditKind, Unit
+from ra_ir.machine import STACK, Bank, EditKind, Location, Unit
 from ra_opt.solvers.budget import Budget, OutOfTime
 from ra_opt.split.exact.demands import Item
 from ra_opt.split.exact.parallel_copy import Group
 from ra_opt.split.exact.state import Places
+from ra_opt.split.exact.wide_moves import register_locations, slot_locations
 
 Contents = tuple[int, ...]
 """For each unit, its items as a bit mask."""
-Step = tuple[int, int | None, int]
-"""The index of a target, that of a source or None for a constant, and the content that is written."""
+Step = tuple[Location, Location, Contents]
+"""The indices of the targets, those of the sources unless it makes a constant, and what is written."""
 
 SCRATCH: Unit = 2 * STACK
 """Slots from here on are used within one parallel copy, and named when the stack is packed."""
@@ -71,6 +72,8 @@ class ShortestEdits:
             {move.kind: _step_cost(prices.move(move.kind, bank)) for move in bank.moves}
             for bank in self.banks
         ]
+        self.rates = [self._rates(bank) for bank in self.banks]
+        self.wide_moves = [each for bank in dict.fromkeys(self.banks) for each in self._wide_moves(bank)]
         self.constants = [self._constants(group, bit) for group in groups]
         self.targets = [
             [(k, want & mask) for k, want in enumerate(self.goal) if want & mask] for mask in self.masks
@@ -85,6 +88,28 @@ class ShortestEdits:
             for index, unit in enumerate(self.units)
         ]
         """Empty units of one kind are interchangeable, if nothing is to end up in them."""
+        if self.wide_moves:
+            self.kinds = [(unit,) for unit in self.units]
+
+    def _rates(self, bank: Bank) -> dict[EditKind, int]:
+        """The least that each kind of move costs for a unit."""
+        rates: dict[EditKind, int] = {}
+        for move in bank.moves:
+            rate = _step_cost(self.prices.move(move.kind, bank, move.width)) // move.width
+            rates[move.kind] = min(rate, rates.get(move.kind, rate))
+        return rates
+
+    def _wide_moves(self, bank: Bank) -> Iterator[tuple[int, int, Location, Location]]:
+        """The items that each can carry, its cost, and the indices of its targets and sources."""
+        carried = sum(mask for mask, own in zip(self.masks, self.banks) if own == bank)
+        for move in (each for each in bank.moves if each.width > 1):
+            cost = _step_cost(self.prices.move(move.kind, bank, move.width))
+            located = register_locations(bank, move, self.units)
+            registers = [tuple(map(self.units.index, each)) for each in located]
+            slots = slot_locations(move, range(self.registers, len(self.units)))
+            targets = slots if move.kind is EditKind.SPILL else registers
+            for target, source in product(targets, slots if move.kind is EditKind.RELOAD else registers):
+                yield carried, cost, target, source
 
     def _contents(self, places: Places) -> Contents:
         return tuple(
@@ -121,13 +146,12 @@ class ShortestEdits:
                 raise OutOfTime
             estimates = [self._estimate(group, contents) for group in range(len(self.masks))]
             owners = [[group for group, mask in enumerate(self.masks) if mask & each] for each in contents]
-            for group, cost, step in self._steps(contents):
+            for groups, cost, step in chain(self._steps(contents), self._wide_steps(contents, owners)):
                 budget.charge(SECONDS_PER_STEP)
-                target, _, content = step
-                following = (*contents[:target], content, *contents[target + 1 :])
+                following = _after(contents, step)
                 if following not in reached or spent + cost < reached[following][0]:
                     reached[following] = spent + cost, contents, step
-                    changed = {group, *owners[target]}
+                    changed = set(groups).union(*(owners[target] for target in step[0]))
                     left = rest + sum(self._estimate(each, following) - estimates[each] for each in changed)
                     heapq.heappush(queue, (spent + cost + greed * left, left, next(order), following))
         return None
@@ -142,7 +166,7 @@ class ShortestEdits:
     def _estimate(self, group: int, contents: Contents) -> int:
         """No more than the edits of one group must still cost."""
         missing = [index for index, want in self.targets[group] if want & ~contents[index]]
-        moves, mask = self.move_prices[group], self.masks[group]
+        moves, mask = self.rates[group], self.masks[group]
         if not missing or not moves:
             return 0
         registers = sum(index < self.registers for index in missing)
@@ -161,8 +185,8 @@ class ShortestEdits:
             first = 0
         return spills * spill + first + min(fills * cost + once for cost, once in [(copy, 0), *fetches])
 
-    def _steps(self, contents: Contents) -> Iterator[tuple[int, int, Step]]:
-        """Each edit that loses nothing for good and adds something to its target, with its group and cost."""
+    def _steps(self, contents: Contents) -> Iterator[tuple[list[int], int, Step]]:
+        """Each single edit that loses nothing for good and adds to its target, with its group and cost."""
         once = twice = 0
         for content in contents:
             once, twice = once | content, twice | once & content
@@ -195,7 +219,17 @@ class ShortestEdits:
             for origin, content, cost, places in ways:
                 for target in places:
                     if target in writable and content & ~contents[target]:
-                        yield group, cost, (target, origin, content)
+                        yield [group], cost, ((target,), () if origin is None else (origin,), (content,))
+
+    def _wide_steps(
+        self, contents: Contents, owners: list[list[int]]
+    ) -> Iterator[tuple[list[int], int, Step]]:
+        for carried, cost, targets, sources in self.wide_moves:
+            moved = tuple(contents[each] & carried for each in sources)
+            if any(content & ~contents[each] for each, content in zip(targets, moved)):
+                step = targets, sources, moved
+                if not self.lasting & ~reduce(or_, _after(contents, step)):
+                    yield [group for each in sources for group in owners[each]], cost, step
 
     def _slots_for(self, group: int, content: int, contents: Contents) -> Sequence[int]:
         """Where a spill may pay. With slots to spare, that is where it is wanted, or one safe place."""
@@ -212,15 +246,21 @@ class ShortestEdits:
     ) -> list[Edit]:
         edits = []
         while step := reached[contents][2]:
-            target, source, content = step
-            lanes = [item.lane for index, item in enumerate(self.items) if content >> index & 1]
-            if source is None:
-                edits.append(Edit((self.units[target],), constant=lanes[0]))
+            target, source = (tuple(self.units[index] for index in each) for each in step[:2])
+            lanes = [item.lane for index, item in enumerate(self.items) if reduce(or_, step[2]) >> index & 1]
+            if source:
+                edits.append(Edit(target, source, bits=max(self.function.value_of[k].bits for k in lanes)))
             else:
-                bits = max(self.function.value_of[lane].bits for lane in lanes)
-                edits.append(Edit((self.units[target],), (self.units[source],), bits=bits))
+                edits.append(Edit(target, constant=lanes[0]))
             contents = reached[contents][1]
         return edits[::-1]
+
+
+def _after(contents: Contents, step: Step) -> Contents:
+    changed = list(contents)
+    for target, content in zip(step[0], step[2]):
+        changed[target] = content
+    return tuple(changed)
 
 
 def _step_cost(price: int) -> int:

@@ -4,14 +4,16 @@ A bounded stack is named slot by slot. On an unbounded one, each lane has a *hom
 each web has a few *shared* slots, through which its lanes pass to parameters and tied defs.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import count, islice
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from ra_ir.function import UNDEFINED, Instruction, Lane
-from ra_ir.machine import STACK, Bank, Unit
+from ra_ir.cost import Prices
+from ra_ir.function import UNDEFINED, Function, Instruction, Lane, Operand
+from ra_ir.machine import STACK, Bank, EditKind, Unit
 from ra_opt.split.exact.demands import Demands
 
 
@@ -29,7 +31,7 @@ class NamedUnits:
         operands = [operand for each in demands.instructions for operand in each.operands]
         if slots is None:
             self._name_slots_by_web()
-        elif not any(len(each.lanes) > 1 and each.stack_price is not None for each in operands):
+        elif not has_adjacent_slots(self.function):
             self.interchangeable.append(self.slots)
         reads = len(operands) + 2 * sum(len(point) for block in demands.at for point in block)
         reads += sum(len(demands.passed(edge)) for block in self.function.blocks for edge in block.edges)
@@ -53,7 +55,7 @@ class NamedUnits:
         usable = [unit for unit in bank.units if unit not in function.unusable]
         classes = {operand.cls for each in instructions for operand in each.operands}
         classes |= {value.remat.cls for value in function.values if value.remat}
-        if any(cls.width > 1 and cls.bank.name == bank.name for cls in classes):
+        if bank.has_wide_moves or any(cls.width > 1 and cls.bank.name == bank.name for cls in classes):
             return usable
         marks = {frozenset(cls.starts) for cls in classes} | {each.clobbers for each in instructions}
         marks |= {each.partial_clobber.units for each in instructions if each.partial_clobber}
@@ -88,6 +90,38 @@ class NamedUnits:
             self.interchangeable.append(shared)
             self.shared.update(dict.fromkeys(lanes, shared))
             self.home.update(zip(lanes, self.new_slots(len(lanes))))
+
+
+def has_adjacent_slots(function: Function) -> bool:
+    """Whether it can matter which slots are next to each other. Then they all need names."""
+    wide = (len(each.lanes) > 1 for each in _stack_operands(function))
+    return any(value.bank.has_wide_moves for value in function.values) or any(wide)
+
+
+def least_cost_beyond(prices: Prices, slots: int) -> float:
+    """A bound on the allocations that do not fit in so many slots.
+
+    Slots that nothing touches can be squeezed out. So such an allocation touches more, and it pays for those
+    that no operand accounts for.
+    """
+    function = prices.function
+    if prices.stack_slots is not None and slots >= prices.stack_slots:
+        return math.inf
+    moved = max(0, slots + 1 - sum(len(each.lanes) for each in _stack_operands(function)))
+    weights = [prices.block_weight(number) for number in range(len(function.blocks))]
+    weights += (prices.edge_weight(*edge) for edges in function.predecessors for edge in edges)
+    costs = (
+        min(weights) * moved * prices.move(move.kind, bank, move.width) // move.width
+        for bank in {value.bank for value in function.values}
+        for move in bank.moves
+        if move.kind is not EditKind.COPY
+    )
+    return min(costs, default=math.inf if moved else 0)
+
+
+def _stack_operands(function: Function) -> Iterator[Operand]:
+    instructions = (each for block in function.blocks for each in block.instructions)
+    return (operand for each in instructions for operand in each.operands if operand.stack_price is not None)
 
 
 def _needing_a_shared_slot(instruction: Instruction) -> Iterator[list[Lane]]:

@@ -97,7 +97,7 @@ def optimise_split(search: Search, whole: bool = True) -> None:
             EXACT_SHARE if size < EXACT_LATE * budget.remaining and masters and masters[0].rounds > 3 else 0
         )
 
-    if (size := (exact := ExactSearch(search)).size) <= EXACT_LARGEST and exact.applies:
+    if (size := (exact := ExactSearch(search)).size) <= EXACT_LARGEST:
         strategies.append(_Strategy(_solve(exact), exact_share, spent=FIRST_STEP / 2))
 
     while strategies and not search.finished:

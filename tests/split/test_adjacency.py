@@ -1,0 +1,146 @@
+"""The bound that sees that a range's lanes are adjacent. A copy costs 1, a spill 5 and a reload 20."""
+
+from contextlib import suppress
+
+import pytest
+
+from ra_ir.cost import Prices
+from ra_ir.errors import Infeasible
+from ra_ir.function import ONCE
+from ra_ir.result import Space
+from ra_ir.svp64.multiply import multiplication
+from ra_opt.search import Search
+from ra_opt.smt import Cheaper, Verdict
+from ra_opt.smt.cheaper import confirm_optimal
+from ra_opt.solvers.budget import Budget
+from ra_opt.split.exact import ExactSearch
+from ra_opt.split.model.adjacency import conflicts
+from ra_opt.split.model.network import Network
+from ra_opt.split.model.sharing import weaken
+from ra_opt.split.search import master
+from ra_opt.split.search.cut_pool import CutPool
+from support.generate import PLAIN, ranged_function
+from support.snippets import function
+
+# Classes of more than eight registers, so that no pool tells them apart.
+ROOMY = "bank gpr = r0..r19; class even = r0..r18/2 width 2"
+CASES = {
+    "two lanes change places": ("(); %t:gpr*2 = ld; st {%t[1], %t[0]}:gpr*2; ret", ROOMY, 1),
+    "a lane is twice in one range": ("(); %a = ld; st {%a, %a}:gpr*2; ret", ROOMY, 1),
+    "a constant is twice in one range": ("(); const %k:gpr = li 0; st {%k, %k}:gpr*2; ret", ROOMY, 2),
+    "a lane changes its parity": ("(); %t:even = ld; %b = ld; st {%t[1], %b}:even; ret", ROOMY, 1),
+    "a neighbour that lives on is in the way": (
+        "(); %t:gpr*2 = ld; %b = ld; st {%t[0], %b}:gpr*2; use %t[1]; ret",
+        ROOMY,
+        1,
+    ),
+    "a duplicate serves a later use for nothing": (
+        "(); %t:gpr*2 = ld; st {%t[1], %t[0]}:gpr*2; st %t; st {%t[1], %t[0]}:gpr*2; ret",
+        ROOMY,
+        1,
+    ),
+    "a result may not partly overlap its input": (
+        "(); %a:gpr*2 = ld; %b:gpr*2 = op %a apart-or-same(%b, %a); st {%a[0], %b}:gpr*3; ret",
+        ROOMY,
+        1,
+    ),
+    "fixed registers keep two lanes apart": ("(%a:r0, %b:r2); st {%a, %b}:gpr*2; ret", ROOMY, 1),
+    "a pair is turned round on each trip round a loop": (
+        """(); %t:gpr*2 = ld; jump -> loop(%t[0], %t[1])
+        loop(%a, %b) freq 10:; st {%a, %b}:gpr*2; branch -> again freq 9, exit freq 1
+        again freq 9:; %u:gpr*2 = ld; jump -> loop(%u[1], %u[0])
+        exit freq 1:; ret""",
+        ROOMY,
+        9,
+    ),
+    "a loop's copy is made before it": (
+        """(); %t:gpr*2 = ld; jump -> loop
+        loop freq 10:; st %t; branch {%t[1], %t[0]}:gpr*2 -> loop freq 9, exit freq 1
+        exit freq 1:; ret""",
+        ROOMY,
+        1,
+    ),
+    "two branches share a copy": (
+        """(); %t:gpr*2 = ld; branch -> one freq 0.9, two freq 0.9
+        one freq 0.9:; st {%t[1], %t[0]}:gpr*2; ret
+        two freq 0.9:; st {%t[1], %t[0]}:gpr*2; ret""",
+        ROOMY,
+        1,
+    ),
+    "a tuple wraps around only upwards": (
+        "(%a:v11, %b:v0); st {%a, %b}:v*2; st {%b, %a}:v*2; ret",
+        "bank v = v0..v11 wraps",
+        1,
+    ),
+}
+
+
+def relaxed_optimum(prices):
+    solver = master.SplitMaster(
+        Search(prices, Budget(9, deterministic=True)), Network(prices), CutPool()
+    ).solver()
+    while solver.solve_root() and solver.bound < solver.cutoff and solver.budget.remaining > 0:
+        solver.add_cuts(0.1)
+        solver.branch(2)
+    return solver.bound
+
+
+@pytest.fixture
+def lane_by_lane(monkeypatch):
+    def optimum(prices):
+        with monkeypatch.context() as untraced:
+            untraced.setattr(master, "TRACING", 1e9)
+            return relaxed_optimum(prices)
+
+    return optimum
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_relaxation_sees_the_copy_and_z3_agrees(name, lane_by_lane):
+    text, machine, least = CASES[name]
+    prices = Prices(function(text, machine))
+    assert lane_by_lane(prices) < relaxed_optimum(prices) == least * ONCE
+    assert confirm_optimal(prices, Space.SPLIT, least * ONCE, 60) is Verdict.OPTIMAL
+    with pytest.raises(Cheaper):
+        confirm_optimal(prices, Space.SPLIT, least * ONCE + 1, 60)
+
+
+def test_the_register_of_a_late_use_is_no_room_for_a_result():
+    """Without its overlap rule, the pair could take the place of %b, and %a could stay."""
+    text = "(%a:r0, %b:r1); %t:gpr*2 = ld %b apart(%t, %b); st %t; ret %a"
+    assert relaxed_optimum(Prices(function(text, "bank gpr = r0..r2"))) == 25 * ONCE
+
+
+def test_a_kernel_is_bounded_by_the_copies_that_its_offsets_force(lane_by_lane):
+    """The graph optimiser finds an allocation at 14."""
+    prices = Prices(multiplication("toom2", 6, 4, "svp64"))
+    assert (lane_by_lane(prices), relaxed_optimum(prices)) == (11 * ONCE, 14 * ONCE)
+
+
+def optima(count):
+    """Random functions with room to spare, each with the optimum of the exact model."""
+    switches = dict.fromkeys(
+        ("ranges", "wraps", "concat", "loops", "parameters", "ties", "apart", "constants"), True
+    )
+    for seed in range(count):
+        subject = ranged_function(
+            seed, **PLAIN | switches, registers=(5, 7), blocks=(1, 3), instructions=(1, 2)
+        )
+        search = Search(Prices(subject), Budget(0.1, deterministic=True))
+        with suppress(Infeasible):
+            ExactSearch(search).run(0.1)
+        if search.proved and weaken(subject) is subject:
+            yield search.prices, search.cost
+
+
+def test_no_bound_is_above_the_optimum_unless_a_fault_is_planted(lane_by_lane, monkeypatch):
+    raised = caught = 0
+    for prices, least in optima(30):
+        bound = relaxed_optimum(prices)
+        assert bound <= least, prices.function.name
+        raised += bound > lane_by_lane(prices)
+        with monkeypatch.context() as planted:
+            # A lane is then taken to be in its own way.
+            planted.setattr(conflicts, "_rivals", lambda group, unit, _: group.occupants.get(unit, []))
+            caught += relaxed_optimum(prices) > least
+    assert min(raised, caught) >= 5
