@@ -19,6 +19,7 @@ from ra_opt.split.model.network import Network
 from ra_opt.split.model.sharing import weaken
 from ra_opt.split.search import master
 from ra_opt.split.search.cut_pool import CutPool
+from ra_opt.split.search.rounds import benders_rounds
 from support.generate import PLAIN, ranged_function
 from support.snippets import function
 
@@ -109,6 +110,25 @@ def test_the_register_of_a_late_use_is_no_room_for_a_result():
     """Without its overlap rule, the pair could take the place of %b, and %a could stay."""
     text = "(%a:r0, %b:r1); %t:gpr*2 = ld %b apart(%t, %b); st %t; ret %a"
     assert relaxed_optimum(Prices(function(text, "bank gpr = r0..r2"))) == 25 * ONCE
+
+
+@pytest.mark.parametrize(
+    ("made", "used", "machine", "count", "least"),
+    [
+        # Ten registers are even, so two lanes each go to an odd one and come back.
+        ("{{%v{0}, _}}:even", "{{%v{0}, _}}:even", ROOMY, 12, 4),
+        # The triples have twelve registers, and the fifth must wait, lane by lane, between the reserved ones.
+        ("%v{0}:gpr*3", "%v{0}", "bank gpr = r0..r17; reserved r12, r15", 5, 6),
+    ],
+    ids=["alignment", "width"],
+)
+def test_registers_that_ranges_cannot_use_are_paid_for(made, used, machine, count, least):
+    lines = [form.format(k) for form in (f"{made} = ld", f"st {used}") for k in range(count)]
+    search = Search(Prices(function(f"(); {'; '.join(lines)}; ret", machine)), Budget(3, deterministic=True))
+    for _ in benders_rounds(master.SplitMaster(search, Network(search.prices), CutPool())):
+        if search.finished:
+            break
+    assert search.cost == search.bound == least * ONCE
 
 
 def test_a_kernel_is_bounded_by_the_copies_that_its_offsets_force(lane_by_lane):

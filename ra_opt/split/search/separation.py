@@ -5,7 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from ra_ir.function import UNDEFINED, Lane
-from ra_ir.machine import STACK
+from ra_ir.machine import STACK, Bank
 from ra_ir.masks import Mask, mask_of, units_of
 from ra_ir.sequencer import Transfer
 from ra_opt.split.assign.assignment import RegisterAssignment
@@ -13,6 +13,7 @@ from ra_opt.split.assign.bundles import Bundle, Overlap
 from ra_opt.split.assign.emit import EmittedCopy, Emitter
 from ra_opt.split.assign.failures import Failure, crowded_blocks
 from ra_opt.split.assign.intervals import Intervals, LiveRange
+from ra_opt.split.model.adjacency.fragments import fragments
 from ra_opt.split.model.network import ProgramPoint
 from ra_opt.split.model.refinement import NamedRegisters, SwapCycleCut
 from ra_opt.split.model.swap_cycles import full_while_moving
@@ -55,9 +56,12 @@ class Separation:
         for failure in sorted(faults.assignment.failures, key=lambda each: -each.weight)[:FAILURES]:
             if failure.weight >= least or not failure.weight:
                 self.against_failure(failure)
+        for bank in self.network.function.machine.banks:
+            if bank.name in self.plan.crowded:
+                self.against_crowding(bank)
         for copy in faults.emitter.cycles:
             for cut in self.full:
-                if (cut.block, cut.edge) == (copy.block, copy.edge):
+                if (cut.block, cut.edge) == (copy.block, copy.edge) and cut.bank not in self.plan.crowded:
                     self.cuts.add_swap_cycle(self.network, cut)
             cycles = _cycles(copy.transfers)
             # Cycles through one pool are each other's way out, unless they are taken together too.
@@ -80,6 +84,12 @@ class Separation:
         if not self.name_register(bundle.allowed, points, (each.lane for each in rivals)):
             self.split_pools(failure)
 
+    def against_crowding(self, bank: Bank) -> None:
+        sets = fragments(self.network.function, bank)
+        points = [each for each in self.network.points if each.bank == bank]
+        if sets and 2 * len(points) * len(sets) <= REFINED:
+            self.tell_apart(bank.name, {each.block for each in points}, sets)
+
     def split_around(self, bundle: Bundle) -> None:
         """Fix the moment of each move into or out of a fixed register, while a short `bundle` lives."""
         network, ranges = self.network, _live_ranges([bundle])
@@ -95,6 +105,8 @@ class Separation:
 
     def against_cycle(self, copy: EmittedCopy, cycle: list[Transfer]) -> None:
         network, bank = self.network, self.network.function.value_of[cycle[0].lane].bank.name
+        if bank in self.plan.crowded:
+            return  # Ranges that are in each other's way make many cycles, which are not the cause.
         units = 0
         for transfer in cycle:
             sets = self.model.capacities.containing(1 << transfer.target)
