@@ -131,10 +131,10 @@ class _Pass:
                 self.registers.take(location)
                 read.update(pair for pair in zip(location, operand.lanes) if pair[1] != UNDEFINED)
         transfers = [Transfer(unit, sources[lane], lane) for unit, lane in read.items()]
-        return locations, transfers + self.make_way(instruction, now, read, lost)
+        return locations, transfers + self.make_way(number, instruction, now, read, lost)
 
     def make_way(
-        self, instruction: Instruction, now: Locations, read: dict[Unit, Lane], lost: Mask
+        self, number: int, instruction: Instruction, now: Locations, read: dict[Unit, Lane], lost: Mask
     ) -> list[Transfer]:
         """Move the lanes whose registers are `lost` or destroyed, or from which another lane is `read`."""
         registers, value_of = self.registers, self.function.value_of
@@ -150,15 +150,27 @@ class _Pass:
                 displaced[lane] = unit
                 now.leave_register(lane)
         for unit, lane in read.items():
-            homeless = lane in now.next_use and lane not in now.register
-            if homeless and unit < STACK and not unsafe(value_of[lane].bits) >> unit & 1:
-                now.enter_register(lane, unit)
+            if lane in now.next_use and unit < STACK and not unsafe(value_of[lane].bits) >> unit & 1:
+                if lane in now.register and self.slots.lacks(len(displaced)):
+                    now.leave_register(lane)  # There is no room for two copies of it.
+                if lane not in now.register:
+                    now.enter_register(lane, unit)
         transfers = []
         for lane in sorted(displaced, key=now.next_use.__getitem__):
             if lane not in now.register and lane not in now.slot:
+                if self.slots.lacks(1):
+                    self.free_slots(number, now)
                 target = self.refuge(lane, now, reading | unsafe(value_of[lane].bits))
                 transfers.append(Transfer(target, displaced[lane], lane))
         return transfers
+
+    def free_slots(self, number: int, now: Locations) -> None:
+        """On a stack that is all but full, take the slots of the lanes that are in registers too."""
+        parameters = self.function.blocks[number].parameters
+        for lane in sorted(now.slot.keys() & now.register.keys()):
+            if self.liveness.defined_in[lane] == number and lane not in parameters:
+                del now.slot[lane]
+                self.slots.give_back(lane)
 
     def refuge(self, lane: Lane, now: Locations, barred: Mask) -> Unit:
         """Give a lane a free register that is not `barred`, or else its slot."""

@@ -38,7 +38,10 @@ class RegisterMasks:
 
 
 class SlotPool:
-    """A lane keeps one slot, from its first spill until the pass has left all blocks in which it is live."""
+    """A lane keeps one slot, from its first spill until the pass has left all blocks in which it is live.
+
+    Only in the block of its def can it give the slot back earlier, as no other block has been told of it.
+    """
 
     def __init__(self, prices: Prices, liveness: Liveness, order: Sequence[int]) -> None:
         self.function, self.limit = prices.function, prices.stack_slots
@@ -96,6 +99,13 @@ class SlotPool:
         for lane in self._ending.pop(block, ()):
             if lane in self._slot:
                 self._release(self._slot.pop(lane))
+
+    def lacks(self, slots: int) -> bool:
+        """Whether so many more would leave none to spare for a parallel copy."""
+        return self.limit is not None and len(self.owner) + slots >= self.limit
+
+    def give_back(self, lane: Lane) -> None:
+        self._release(self._slot.pop(lane))
 
     def _release(self, slot: Unit) -> None:
         del self.owner[slot]

@@ -126,8 +126,8 @@ class _OperandPlacer:
             self.written_early |= units if written.early else 0
         return True
 
-    def barred(self, request: _Request) -> Mask:
-        """The units that a request may not overlap, whatever they hold."""
+    def barred(self, request: _Request, start: Unit | None = None) -> Mask:
+        """The units that a request may not overlap, whatever they hold, if it is at `start`."""
         positions, use, written, _, _ = request
         barred = 0
         if use:
@@ -140,9 +140,28 @@ class _OperandPlacer:
             if apart.first in positions and apart.second in positions and not apart.or_same_start:
                 return -1
             for own, other in ((apart.first, apart.second), (apart.second, apart.first)):
-                if own in positions:
-                    barred |= mask_of(self.locations.get(other, ()))
+                location = self.locations.get(other, ()) if own in positions else ()
+                if location and not (apart.or_same_start and location[0] == start):
+                    barred |= mask_of(location)
         return barred
+
+    def in_place(self, request: _Request) -> Unit | None:
+        """For a def that may lie exactly on a use, the start of one most of whose lanes die."""
+        operands = self.instruction.operands
+        for apart in self.instruction.apart if request.use is None else ():
+            if apart.or_same_start and request.positions[0] in (apart.first, apart.second):
+                other, cls = (
+                    apart.first + apart.second - request.positions[0],
+                    operands[request.positions[0]].cls,
+                )
+                start = self.locations.get(other, (STACK,))[0]
+                if start < STACK and request.starts >> start & 1:
+                    dying = 2 * len(self.now.next_use.keys() & operands[other].lanes) < cls.width
+                    if dying and not self.barred(request, start) & mask_of(
+                        cls.bank.location(start, cls.width)
+                    ):
+                        return start
+        return None
 
     def choose(self, request: _Request) -> Unit | None:
         cls, use, now = self.instruction.operands[request.positions[0]].cls, request.use, self.now
@@ -159,6 +178,8 @@ class _OperandPlacer:
                     return start
             if max(use.lanes) != UNDEFINED:
                 starts &= bank.runs(~self.filled, cls.width)
+        if not self.tightly and (start := self.in_place(request)) is not None:
+            return start
         if self.tightly or not starts:
             return next(units_of(starts), None)
         for units in (~now.occupied & ~self.registers.unpaid, ~now.occupied):

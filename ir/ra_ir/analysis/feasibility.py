@@ -193,6 +193,7 @@ def _require_room(prices: Prices, uncounted: set[Lane]) -> None:
                 continue
             reading = kept + Counter(bank_of[lane] for lane in read)
             writing = kept + Counter(name for name in written if name in limited)
+            writing += Counter(bank_of[lane] for lane in read & _read_past_defs(instruction))
             for needed, lost in (
                 (reading, frozenset[Unit]()),
                 (writing, frozenset()),
@@ -217,6 +218,20 @@ def _require_room(prices: Prices, uncounted: set[Lane]) -> None:
             f"what is live at {worst[1]} needs at least {worst[0]} stack slots beyond the registers, "
             f"but there are {prices.stack_slots}{advice}"
         )
+
+
+def _read_past_defs(instruction: Instruction) -> set[Lane]:
+    """The lanes of the uses that may overlap no def that can share a unit with them."""
+    operands = instruction.operands
+    apart = {frozenset(pair) for *pair, or_same_start in separations(instruction) if not or_same_start}
+    defs = [(position, each.cls.bank) for position, each in enumerate(operands) if each.is_def]
+    return {
+        lane
+        for position, use in enumerate(operands if apart else ())
+        if not use.is_def and use.stack_price is None
+        if all({position, other} in apart for other, bank in defs if bank == use.cls.bank)
+        for lane in use.lanes
+    }
 
 
 def _spell_live(function: Function, lanes: list[Lane]) -> str:
