@@ -15,6 +15,7 @@ from ra_ir.masks import Mask, units_of
 from ra_opt.split.assign.bundles import Bundle, Coalescer, Overlap, span_of
 from ra_opt.split.assign.failures import Failure
 from ra_opt.split.assign.intervals import IntervalAffinity, Intervals, LiveInterval, LiveRange
+from ra_opt.split.assign.overflow import fit_stack
 from ra_opt.split.assign.register_matrix import RegisterMatrix
 from ra_opt.split.assign.slots import name_slots
 
@@ -39,6 +40,7 @@ class RegisterAssignment(RegisterMatrix):
         self.forced: set[LiveInterval] = set()
         for bank in self.network.bank_units:
             self.name_registers(bank)
+        fit_stack(self.network, plan.intervals, self.available)
         name_slots(self.network, self.merge(None))
 
     def merge(self, bank: str | None) -> list[Bundle]:

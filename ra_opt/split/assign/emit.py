@@ -99,8 +99,9 @@ class Emitter:
         return BlockAllocation(tuple(operands), tuple(before), tuple(edges))
 
     def location(self, operand: tuple[int, int, int], width: int) -> Location:
-        units = (self.operands[*operand, offset].unit for offset in range(width))
-        return tuple(unit for unit in units if unit is not None)
+        """Empty for an operand that has no intervals, as its bank is left out."""
+        intervals = (self.operands.get((*operand, offset)) for offset in range(width))
+        return tuple(each.unit for each in intervals if each and each.unit is not None)
 
     def moves(self, copy: EmittedCopy, wanted: Content, after: Content, weight: int) -> tuple[Edit, ...]:
         if not wanted:

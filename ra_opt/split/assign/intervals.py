@@ -21,6 +21,8 @@ from ra_opt.split.model.relaxation import Relaxation
 
 Place = tuple[int, int, int, int]
 """One lane of an operand, by block, instruction, position and offset."""
+Reloads = dict[tuple[int, Lane], list[int]]
+"""For a lane in a block, the instructions before which it is reloaded."""
 
 
 class LiveRange(NamedTuple):
@@ -92,6 +94,18 @@ class Intervals:
         self._add_operands()
         self._time_moves()
         self.permutations = list(self._find_permutations())
+
+    def reloads(self) -> Reloads:
+        """Those of the solution. Register assignment may make more."""
+        found = defaultdict(list)
+        for segment, across in self.model.across.items():
+            for end in () if self.values[across.stays] else segment.ends:
+                if (
+                    end.lane not in self.network.liveness.constants
+                    and self.values[self.model.state[end].resident]
+                ):
+                    found[end.block, end.lane].append(self.network.instruction_at(end.block, end.instant))
+        return found
 
     def is_on_stack(self, block: int, index: int, position: int) -> bool:
         if (block, index, position) in self.model.on_stack:

@@ -11,6 +11,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
+from ra_ir.allocation import Allocation
 from ra_ir.cost import charges
 from ra_ir.errors import GaveUp, Infeasible
 from ra_opt.search import Search
@@ -22,7 +23,7 @@ from ra_opt.solvers.windows import WindowBound
 from ra_opt.split.assign.assignment import RegisterAssignment
 from ra_opt.split.assign.copies import Labelling
 from ra_opt.split.assign.emit import Emitter
-from ra_opt.split.assign.intervals import Intervals
+from ra_opt.split.assign.intervals import Intervals, Reloads
 from ra_opt.split.assign.operands import attach_operands
 from ra_opt.split.assign.routing import route
 from ra_opt.split.model.adjacency.path_cuts import Adjacency
@@ -55,6 +56,10 @@ class SplitMaster:
         self.rounds = 0
         self.best_promise = math.inf
         """The objective of the solution last adopted. Unlike `promise`, it outlives a rebuild."""
+        self.crowded: set[str | None] | None = None
+        """The banks in which ranges were in each other's way, or in that of others, when last assigned."""
+        self.assigned: tuple[Allocation, Reloads] | None = None
+        """For a function with ranges, the last allocation made, and the reloads that its solution had."""
         self._is_traced = (
             network.function.has_ranges and TRACING * len(network.points) < self.budget.remaining
         )
@@ -180,6 +185,7 @@ class SplitMaster:
         self.budget.charge(ASSIGNING * self.matrix.size + 0.002)
         values = self.substitution.restored(self.values).tolist()
         plan = Intervals(self.model, values, self._labelling, self.chance if attempt else None)
+        self.crowded = {bank.name for bank in self.network.function.machine.banks}
         with suppress(GaveUp):
             attach_operands(plan, self.chance if attempt else None)
             route(plan)
@@ -187,6 +193,8 @@ class SplitMaster:
             emitter = Emitter(self.network, plan.intervals, plan.operand_intervals)
             self.faults = Faults(plan, assignment, emitter, assignment.overlaps)
             allocation = emitter.run()
+            self.crowded = plan.crowded | {each.bank for each in assignment.failures}
+            self.assigned = (allocation, plan.reloads()) if plan.fixed else None
             # Assignment knows nothing of wide reads, so with narrowed lanes only its faults count.
             if not self.cut_pool.true_bits:
                 self.excess = min(self.excess, self.search.offer(allocation) - self.promise)

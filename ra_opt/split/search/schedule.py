@@ -19,6 +19,7 @@ from ra_opt.split.model.network import Network
 from ra_opt.split.model.sharing import define_parameters, true_bits, weaken
 from ra_opt.split.model.wide_reads import safely_narrowed, whole_moves
 from ra_opt.split.regions import RegionSearch, quick_bound
+from ra_opt.split.search.annealing import Annealing
 from ra_opt.split.search.cut_pool import CutPool
 from ra_opt.split.search.master import SplitMaster
 from ra_opt.split.search.rounds import TO_BOUND, TO_SOLUTION, benders_rounds, can_be_proved
@@ -99,6 +100,13 @@ def optimise_split(search: Search, whole: bool = True) -> None:
 
     if (size := (exact := ExactSearch(search)).size) <= EXACT_LARGEST:
         strategies.append(_Strategy(_solve(exact), exact_share, spent=FIRST_STEP / 2))
+
+    # 5. Annealing, where ranges are in each other's way. It waits a little, as it takes a second to load.
+    if whole and function.has_ranges:
+        annealing = Annealing(search, network, masters, in_time and bool(relaxations))
+        strategies.append(
+            _Strategy(annealing.steps(), annealing.share, spent=FIRST_STEP * annealing.most_share)
+        )
 
     while strategies and not search.finished:
         strategy = min(strategies, key=lambda each: (each.spent + 1e-3) / (each.share() + 1e-6))

@@ -1,0 +1,150 @@
+"""When the registers of ranges are annealed, from which allocation, and for how long.
+
+Runs begin short, so that there is an answer early, and grow. Each cools by the budget's clock, so that the
+last one ends with the limit.
+"""
+
+import random
+import time
+from collections.abc import Iterator
+from itertools import count
+from typing import TYPE_CHECKING
+
+from ra_ir.allocation import Allocation
+from ra_ir.errors import GaveUp
+from ra_ir.machine import Bank, EditKind
+from ra_opt.search import Focus, Search
+from ra_opt.split.assign.intervals import Reloads
+from ra_opt.split.model.network import Network
+from ra_opt.split.model.wide_reads import whole_moves
+from ra_opt.split.search.master import SplitMaster
+
+if TYPE_CHECKING:
+    from ra_opt.split.assign.annealing import Annealer
+
+SHARE = 8.0
+"""Beside 1 for the relaxation, where all lanes are in ranges and all of the gap is what assignment lost."""
+HOT, WARM = 2.0, 0.8
+"""First temperatures, in copies: one that melts an allocation, and one that keeps its large ranges."""
+FIRST_RUN, GROWTH, LONGEST_RUN = 1e-4, 3, 4e-3
+"""Seconds for each lane of an operand. A longer run gains less than starting again does."""
+CONVERTING = 6e-5
+"""The same for the way into the annealer, or for the way out and through the checker."""
+WORK, WORK_PER_SECOND = 200_000, 1.2e7
+"""Of one step of the strategy, in the annealer's own count."""
+MOSTLY_RANGES = 0.5
+"""With such a share of its lanes in ranges, a bank is annealed even before the relaxation has a solution."""
+LOADING = 1.0
+"""About the seconds that it takes to import Numba and to load the compiled code."""
+
+
+class Annealing:
+    def __init__(self, search: Search, network: Network, masters: list[SplitMaster], in_time: bool) -> None:
+        """`in_time` says whether the relaxation should come to a solution."""
+        self.search, self.network, self.masters, self.in_time = search, network, masters, in_time
+        self.chance = random.Random(search.budget.seed)
+        widths: dict[Bank, list[int]] = {}
+        for block in network.function.blocks:
+            for operand in (operand for each in block.instructions for operand in each.operands):
+                widths.setdefault(operand.cls.bank, []).append(len(operand.lanes))
+        self.lanes = {
+            bank: sum(each) for bank, each in widths.items() if max(each) > 1 and self._applies(bank)
+        }
+        self.mostly_ranges = [
+            bank for bank, lanes in self.lanes.items() if widths[bank].count(1) <= (1 - MOSTLY_RANGES) * lanes
+        ]
+        in_ranges = sum(width for each in widths.values() for width in each if width > 1)
+        self.most_share = max(0.5, SHARE * in_ranges / sum(map(sum, widths.values())))
+        self.failures = 0
+        """How many runs in a row have gained nothing."""
+        self._idle_until = search.budget.remaining
+
+    def _applies(self, bank: Bank) -> bool:
+        """The annealer counts in copies, and does not follow the flags that making a constant may destroy."""
+        values = self.network.function.values
+        clobbering = any(each.bank == bank and each.remat and each.remat.clobbers for each in values)
+        return bank.copyable and self.search.prices.move(EditKind.COPY, bank) > 0 and not clobbering
+
+    def banks(self) -> list[Bank]:
+        """Those in which ranges seem to be what costs too much."""
+        if self.masters and self.masters[0].crowded is not None:
+            return [
+                bank
+                for bank in self.lanes
+                if bank.name in self.masters[0].crowded or bank in self.mostly_ranges
+            ]
+        overdue = self.search.budget.remaining < self.search.budget.seconds / 2
+        return self.mostly_ranges if overdue or not self.in_time else []
+
+    def share(self) -> float:
+        search = self.search
+        if search.cost is None or search.focus is Focus.BOUND or not self.banks():
+            return 0
+        if search.budget.remaining > self._idle_until:
+            return 0
+        promise = min(search.cost, self.masters[0].best_promise) if self.masters else search.bound
+        lost = (search.cost - max(promise, search.bound)) / (search.cost - search.bound)
+        return (
+            self.most_share
+            * max(lost if self.masters and self.masters[0].assigned else 1, 0.1)
+            / (1 << min(self.failures, 4))
+        )
+
+    def steps(self) -> Iterator[None]:
+        budget = self.search.budget
+        if self.search.allocation is None or not self.banks() or budget.remaining < LOADING:
+            return
+        from ra_opt.split.assign.annealing import entry
+
+        if budget.deterministic:
+            entry.build()
+        while not entry.load():
+            time.sleep(0.01)  # There may be no other strategy left.
+            self._idle_until = budget.remaining - LOADING
+            yield
+        for number in count():
+            banks = self.banks() or list(self.lanes)
+            bank = banks[number % len(banks)]
+            converting = CONVERTING * self.network.function.size + CONVERTING * self.lanes[bank]
+            if budget.remaining < 3 * converting:
+                return
+            before = self.search.cost
+            self._run(bank, number // len(banks), converting)
+            self.failures = self.failures + 1 if self.search.cost == before else 0
+            yield
+
+    def _start(self, number: int) -> tuple[Allocation, Reloads | None, float]:
+        """The relaxation's solution has the fewest reloads, and the best allocation the fewest copies."""
+        assert self.search.allocation is not None
+        assigned = self.masters[0].assigned if self.masters else None
+        if assigned is None or number % 3 == 1:
+            return self.search.allocation, None, WARM if assigned or number % 2 else HOT
+        return whole_moves(assigned[0]), assigned[1], HOT
+
+    def _run(self, bank: Bank, number: int, converting: float) -> None:
+        from ra_opt.split.assign.annealing import Annealer
+
+        budget, (allocation, reloads, hottest) = self.search.budget, self._start(number)
+        budget.charge(converting + 0.01)
+        try:
+            annealer = Annealer(self.network, bank, allocation, reloads, self.chance.getrandbits(32))
+        except GaveUp:
+            return
+        seconds = self.lanes[bank] * min(
+            LONGEST_RUN, FIRST_RUN * GROWTH ** min(number - (number % 3 == 1), 9)
+        )
+        left = budget.remaining - 1.5 * converting
+        self._cool(annealer, hottest, left if 1.5 * seconds > left else seconds)
+        budget.charge(converting)
+        if found := annealer.allocation():
+            self.search.offer(found)
+
+    def _cool(self, annealer: "Annealer", hottest: float, seconds: float) -> None:
+        budget = self.search.budget
+        began, work = budget.remaining, int(min(WORK, WORK_PER_SECOND * seconds / 50))
+        while (progress := (began - budget.remaining) / seconds if seconds > 0 else 1) < 1:
+            if self.search.finished:
+                break
+            annealer.run(hottest, progress, work)
+            budget.charge(work / WORK_PER_SECOND)
+        annealer.run(hottest, 1, work)
