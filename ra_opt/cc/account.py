@@ -30,13 +30,13 @@ class Account:
         for record, (result, reused) in self.outcomes:
             if result.allocation is None:
                 level = "note" if result.status is Status.UNSUPPORTED else "warning"
-                names[record.source, level, f"left to LLVM, as {result.reason}"].append(record.name)
+                names[record.source, level, f"left to LLVM: {result.reason}"].append(record.name)
             elif result.fallback and not reused:
-                names[record.source, "warning", f"not searched to the end, as {result.reason}"].append(
+                names[record.source, "warning", f"not searched to the end: {result.reason}"].append(
                     record.name
                 )
             elif batch and not reused:
-                names[record.source, "note", f"allocated afresh, as {batch} lacks them"].append(record.name)
+                names[record.source, "note", f"allocated afresh: not found in {batch}"].append(record.name)
         for (source, level, what), functions in names.items():
             total = sum(record.source == source for record, _ in self.outcomes)
             listed = ", ".join(functions[:MOST_NAMES]) + (", ..." if len(functions) > MOST_NAMES else "")

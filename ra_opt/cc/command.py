@@ -17,6 +17,7 @@ from ra_ir.errors import InputError
 
 _WORD = r'"((?:[^"\\]|\\.)*)"'
 _STEP = re.compile(rf"^(?: {_WORD})+$", re.MULTILINE | re.DOTALL)
+_COMPILER = re.compile(r"(.*-)?(clang(\+\+)?|g?cc|[cg]\+\+)(-[\d.]+)?")
 
 
 @dataclass(frozen=True)
@@ -72,17 +73,13 @@ class Command:
 
     def with_options(self, options: Sequence[str]) -> list[str]:
         """The command with more options for the compiler proper. The assembler and the linker see none."""
-        end = self.words.index("--") if "--" in self.words else len(self.words)
-        added = (word for each in options for word in ("-Xclang", each))
-        return [*self.words[:end], *added, *self.words[end:]]
+        return _inserted(self.words, [word for each in options for word in ("-Xclang", each)])
 
 
 def ask_driver(words: Sequence[str]) -> Command:
     if not shutil.which(words[0]):
         raise InputError(f"the compiler {words[0]} is not on the PATH")
-    # A launcher such as ccache may come first, and only files come after `--`.
-    end = words.index("--") if "--" in words else len(words)
-    done = subprocess.run([*words[:end], "-###", *words[end:]], stdin=subprocess.DEVNULL, capture_output=True)
+    done = subprocess.run(_inserted(words, ["-###"]), stdin=subprocess.DEVNULL, capture_output=True)
     said = os.fsdecode(done.stderr)
     if (version := re.search(r"\bclang version (\d+)", said)) is None:
         if done.returncode == 0 and re.search(r"^ \S", said, re.MULTILINE):
@@ -93,3 +90,15 @@ def ask_driver(words: Sequence[str]) -> Command:
         for line in _STEP.finditer(said)
     )
     return Command(tuple(words), () if done.returncode else tuple(steps), int(version[1]))
+
+
+def _inserted(words: Sequence[str], options: Sequence[str]) -> list[str]:
+    """Ours follow the compiler's name, where no word of the user's can take them for its value.
+
+    A launcher such as ccache may come before that name.
+    """
+    named = (
+        at for at, each in enumerate(words) if _COMPILER.fullmatch(Path(each).name) and shutil.which(each)
+    )
+    after = next(named, 0) + 1
+    return [*words[:after], *options, *words[after:]]
