@@ -60,6 +60,11 @@ CASES = {
         25,
     ),
     "half of a wide move costs as much as all of it": ("(%a:r0); call clobbers(all); ret %a", WIDE, 25),
+    "three floats of ARM32 cross a call in two wide moves each way": (
+        "(%x:s0, %y:s1, %z:s2); call clobbers(s0..s15); use %x:spr, %y:spr, %z:spr; ret",
+        "arm32",
+        50,
+    ),
     "a lane has a slot in each of two ranges on the stack": (
         "(%a:r0, %b:r1); use {%a, %b}:slots(stack 1), {%b, %a}:slots(stack 1); ret",
         f"{TWO}; class slots bank gpr width 2",

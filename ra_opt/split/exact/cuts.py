@@ -13,6 +13,7 @@ from ra_opt.split.exact.model import ExactModel
 from ra_opt.split.exact.parallel_copy import CopyVariables, Group, is_constant
 from ra_opt.split.exact.shortest import ShortestEdits
 from ra_opt.split.exact.state import places
+from ra_opt.split.exact.wide_edits import WideEdits
 
 
 class SolvedCopy:
@@ -34,7 +35,9 @@ class SolvedCopy:
         storage, banks = self.model.storage, {self.copy.traffic[group].bank.name for group in groups}
         units = [unit for bank in banks for unit in storage.registers[bank] if unit not in self.unpaid]
         slots = storage.slots if storage.bounded else None
-        shortest = ShortestEdits(self.model.prices, groups, self.before, self.after, units, slots)
+        is_wide = any(self.copy.traffic[group].bank.has_wide_moves for group in groups)
+        search = WideEdits if is_wide else ShortestEdits
+        shortest = search(self.model.prices, groups, self.before, self.after, units, slots)
         return shortest.find(
             self.budget,
             cheapest=self.copy.weight > 0 and self.model.prices.objective is not Objective.REGISTERS,

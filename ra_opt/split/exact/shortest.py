@@ -3,17 +3,16 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import chain, count, product
+from itertools import count
 from operator import or_
 
 from ra_ir.allocation import Edit
 from ra_ir.cost import Prices
-from ra_ir.machine import STACK, Bank, EditKind, Location, Unit
+from ra_ir.machine import STACK, EditKind, Location, Unit
 from ra_opt.solvers.budget import Budget, OutOfTime
 from ra_opt.split.exact.demands import Item
 from ra_opt.split.exact.parallel_copy import Group
 from ra_opt.split.exact.state import Places
-from ra_opt.split.exact.wide_moves import register_locations, slot_locations
 
 Contents = tuple[int, ...]
 """For each unit, its items as a bit mask."""
@@ -69,11 +68,9 @@ class ShortestEdits:
             [index for index, unit in enumerate(self.units) if unit in bank.units] for bank in self.banks
         ]
         self.move_prices = [
-            {move.kind: _step_cost(prices.move(move.kind, bank)) for move in bank.moves}
+            {move.kind: step_cost(prices.move(move.kind, bank)) for move in bank.moves if move.width == 1}
             for bank in self.banks
         ]
-        self.rates = [self._rates(bank) for bank in self.banks]
-        self.wide_moves = [each for bank in dict.fromkeys(self.banks) for each in self._wide_moves(bank)]
         self.constants = [self._constants(group, bit) for group in groups]
         self.targets = [
             [(k, want & mask) for k, want in enumerate(self.goal) if want & mask] for mask in self.masks
@@ -88,28 +85,6 @@ class ShortestEdits:
             for index, unit in enumerate(self.units)
         ]
         """Empty units of one kind are interchangeable, if nothing is to end up in them."""
-        if self.wide_moves:
-            self.kinds = [(unit,) for unit in self.units]
-
-    def _rates(self, bank: Bank) -> dict[EditKind, int]:
-        """The least that each kind of move costs for a unit."""
-        rates: dict[EditKind, int] = {}
-        for move in bank.moves:
-            rate = _step_cost(self.prices.move(move.kind, bank, move.width)) // move.width
-            rates[move.kind] = min(rate, rates.get(move.kind, rate))
-        return rates
-
-    def _wide_moves(self, bank: Bank) -> Iterator[tuple[int, int, Location, Location]]:
-        """The items that each can carry, its cost, and the indices of its targets and sources."""
-        carried = sum(mask for mask, own in zip(self.masks, self.banks) if own == bank)
-        for move in (each for each in bank.moves if each.width > 1):
-            cost = _step_cost(self.prices.move(move.kind, bank, move.width))
-            located = register_locations(bank, move, self.units)
-            registers = [tuple(map(self.units.index, each)) for each in located]
-            slots = slot_locations(move, range(self.registers, len(self.units)))
-            targets = slots if move.kind is EditKind.SPILL else registers
-            for target, source in product(targets, slots if move.kind is EditKind.RELOAD else registers):
-                yield carried, cost, target, source
 
     def _contents(self, places: Places) -> Contents:
         return tuple(
@@ -124,7 +99,7 @@ class ShortestEdits:
             if (remat := self.function.value_of[lane].remat) and needed.isdisjoint(remat.clobbers):
                 targets = [index for index, unit in enumerate(self.units) if unit in remat.cls.starts]
                 content = sum(bit[item] for item in group if item.lane == lane)
-                found.append((content, _step_cost(self.prices.remat(lane)), targets))
+                found.append((content, step_cost(self.prices.remat(lane)), targets))
         return found
 
     def find(self, budget: Budget, cheapest: bool) -> list[Edit] | None:
@@ -146,9 +121,9 @@ class ShortestEdits:
                 raise OutOfTime
             estimates = [self._estimate(group, contents) for group in range(len(self.masks))]
             owners = [[group for group, mask in enumerate(self.masks) if mask & each] for each in contents]
-            for groups, cost, step in chain(self._steps(contents), self._wide_steps(contents, owners)):
+            for groups, cost, step in self._steps(contents):
                 budget.charge(SECONDS_PER_STEP)
-                following = _after(contents, step)
+                following = after_step(contents, step)
                 if following not in reached or spent + cost < reached[following][0]:
                     reached[following] = spent + cost, contents, step
                     changed = set(groups).union(*(owners[target] for target in step[0]))
@@ -166,7 +141,7 @@ class ShortestEdits:
     def _estimate(self, group: int, contents: Contents) -> int:
         """No more than the edits of one group must still cost."""
         missing = [index for index, want in self.targets[group] if want & ~contents[index]]
-        moves, mask = self.rates[group], self.masks[group]
+        moves, mask = self.move_prices[group], self.masks[group]
         if not missing or not moves:
             return 0
         registers = sum(index < self.registers for index in missing)
@@ -186,18 +161,12 @@ class ShortestEdits:
         return spills * spill + first + min(fills * cost + once for cost, once in [(copy, 0), *fetches])
 
     def _steps(self, contents: Contents) -> Iterator[tuple[list[int], int, Step]]:
-        """Each single edit that loses nothing for good and adds to its target, with its group and cost."""
+        """Each edit that loses nothing for good and adds to its target, with its groups and cost."""
         once = twice = 0
         for content in contents:
             once, twice = once | content, twice | once & content
-        writable, seen = set(), set()
-        for index, content in enumerate(contents):
-            if not content and not self.goal[index] and self.units[index] < SCRATCH:
-                if self.kinds[index] in seen:
-                    continue
-                seen.add(self.kinds[index])
-            if not content & self.lasting & ~twice:
-                writable.add(index)
+        writable = {index for index, content in enumerate(contents) if not content & self.lasting & ~twice}
+        writable -= self._redundant(contents)
         for group, mask in enumerate(self.masks):
             moves, registers = self.move_prices[group], self.bank_registers[group]
             ways: list[tuple[int | None, int, int, Sequence[int]]] = [
@@ -221,15 +190,14 @@ class ShortestEdits:
                     if target in writable and content & ~contents[target]:
                         yield [group], cost, ((target,), () if origin is None else (origin,), (content,))
 
-    def _wide_steps(
-        self, contents: Contents, owners: list[list[int]]
-    ) -> Iterator[tuple[list[int], int, Step]]:
-        for carried, cost, targets, sources in self.wide_moves:
-            moved = tuple(contents[each] & carried for each in sources)
-            if any(content & ~contents[each] for each, content in zip(targets, moved)):
-                step = targets, sources, moved
-                if not self.lasting & ~reduce(or_, _after(contents, step)):
-                    yield [group for each in sources for group in owners[each]], cost, step
+    def _redundant(self, contents: Contents) -> set[int]:
+        """Of the empty units of one kind, the first does as well as any other."""
+        found, seen = set[int](), set()
+        for index, content in enumerate(contents):
+            if not content and not self.goal[index] and self.units[index] < SCRATCH:
+                found.update([index] if self.kinds[index] in seen else ())
+                seen.add(self.kinds[index])
+        return found
 
     def _slots_for(self, group: int, content: int, contents: Contents) -> Sequence[int]:
         """Where a spill may pay. With slots to spare, that is where it is wanted, or one safe place."""
@@ -256,12 +224,12 @@ class ShortestEdits:
         return edits[::-1]
 
 
-def _after(contents: Contents, step: Step) -> Contents:
+def after_step(contents: Contents, step: Step) -> Contents:
     changed = list(contents)
     for target, content in zip(step[0], step[2]):
         changed[target] = content
     return tuple(changed)
 
 
-def _step_cost(price: int) -> int:
+def step_cost(price: int) -> int:
     return price * EDITS + 1
