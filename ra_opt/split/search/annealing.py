@@ -1,14 +1,16 @@
 """When the registers of ranges are annealed, from which allocation, and for how long.
 
-Runs begin short, so that there is an answer early, and grow. Each cools by the budget's clock, so that the
-last one ends with the limit.
+Two kinds of run take turns. A short, warm one starts from the best allocation, such as the optimum of the
+`graph` space. A long, hot one starts from the relaxation's solution, which has the fewest reloads. Runs begin
+short, so that there is an answer early, and grow. Each cools by the budget's clock, so that the last one ends
+with the limit.
 """
 
+import math
 import random
 import time
 from collections.abc import Iterator
 from itertools import count
-from typing import TYPE_CHECKING
 
 from ra_ir.allocation import Allocation
 from ra_ir.errors import GaveUp
@@ -19,19 +21,16 @@ from ra_opt.split.model.network import Network
 from ra_opt.split.model.wide_reads import whole_moves
 from ra_opt.split.search.master import SplitMaster
 
-if TYPE_CHECKING:
-    from ra_opt.split.assign.annealing import Annealer
-
 SHARE = 8.0
 """Beside 1 for the relaxation, where all lanes are in ranges and all of the gap is what assignment lost."""
-HOT, WARM = 2.0, 0.8
-"""First temperatures, in copies: one that melts an allocation, and one that keeps its large ranges."""
-FIRST_RUN, GROWTH, LONGEST_RUN = 1e-4, 3, 4e-3
+HOT, WARM = 1.6, (0.15, 0.4, 0.25, 0.6)
+"""First temperatures, in copies: one that melts an allocation, and some that keep its large ranges."""
+FIRST_RUN, GROWTH, LONGEST_RUN = 1e-4, 3, 3e-3
 """Seconds for each lane of an operand. A longer run gains less than starting again does."""
 CONVERTING = 6e-5
 """The same for the way into the annealer, or for the way out and through the checker."""
 WORK, WORK_PER_SECOND = 200_000, 1.2e7
-"""Of one step of the strategy, in the annealer's own count."""
+"""In the annealer's own count: between two looks at the clock, and about what a second allows."""
 MOSTLY_RANGES = 0.5
 """With such a share of its lanes in ranges, a bank is annealed even before the relaxation has a solution."""
 LOADING = 1.0
@@ -103,48 +102,64 @@ class Annealing:
             self._idle_until = budget.remaining - LOADING
             yield
         for number in count():
-            banks = self.banks() or list(self.lanes)
-            bank = banks[number % len(banks)]
-            converting = CONVERTING * self.network.function.size + CONVERTING * self.lanes[bank]
-            if budget.remaining < 3 * converting:
-                return
-            before = self.search.cost
-            self._run(bank, number // len(banks), converting)
-            self.failures = self.failures + 1 if self.search.cost == before else 0
-            yield
+            for bank in self.banks() or self.lanes:
+                converting = CONVERTING * (self.network.function.size + self.lanes[bank])
+                seconds = self.lanes[bank] * min(LONGEST_RUN, FIRST_RUN * GROWTH ** min(number, 9))
+                before, left = self.search.cost, budget.remaining - 5 * converting
+                if left < 0:
+                    return
+                # A run from the top is worth its time only if that is more than the last one had.
+                if number and left < seconds / GROWTH:
+                    self._run(bank, self._best(), WARM[1], math.inf, converting)
+                    return
+                if number or not self._is_assigned_best():
+                    self._run(bank, self._best(), WARM[number % len(WARM)], seconds / GROWTH**2, converting)
+                    yield
+                self._run(bank, self._assigned() or self._best(), HOT, seconds, converting)
+                self.failures = self.failures + 1 if self.search.cost == before else 0
+                yield
 
-    def _start(self, number: int) -> tuple[Allocation, Reloads | None, float]:
-        """The relaxation's solution has the fewest reloads, and the best allocation the fewest copies."""
+    def _best(self) -> tuple[Allocation, None]:
         assert self.search.allocation is not None
-        assigned = self.masters[0].assigned if self.masters else None
-        if assigned is None or number % 3 == 1:
-            return self.search.allocation, None, WARM if assigned or number % 2 else HOT
-        return whole_moves(assigned[0]), assigned[1], HOT
+        return self.search.allocation, None
 
-    def _run(self, bank: Bank, number: int, converting: float) -> None:
+    def _assigned(self) -> tuple[Allocation, Reloads] | None:
+        if not self.masters or not (assigned := self.masters[0].assigned):
+            return None
+        # The relaxation for allocations may be that of a function with narrower values.
+        is_own = self.masters[0].network.function is self.network.function
+        return assigned if is_own else (whole_moves(assigned[0]), assigned[1])
+
+    def _is_assigned_best(self) -> bool:
+        assigned = self._assigned()
+        return assigned is not None and assigned[0] is self.search.allocation
+
+    def _run(
+        self,
+        bank: Bank,
+        start: tuple[Allocation, Reloads | None],
+        hottest: float,
+        seconds: float,
+        converting: float,
+    ) -> None:
+        """For about so many seconds, or for all that are left if those are not many more."""
         from ra_opt.split.assign.annealing import Annealer
 
-        budget, (allocation, reloads, hottest) = self.search.budget, self._start(number)
+        budget = self.search.budget
+        if budget.remaining < 2 * converting:
+            return
         budget.charge(converting + 0.01)
         try:
-            annealer = Annealer(self.network, bank, allocation, reloads, self.chance.getrandbits(32))
+            annealer = Annealer(self.network, bank, *start, self.chance.getrandbits(32))
         except GaveUp:
             return
-        seconds = self.lanes[bank] * min(
-            LONGEST_RUN, FIRST_RUN * GROWTH ** min(number - (number % 3 == 1), 9)
-        )
-        left = budget.remaining - 1.5 * converting
-        self._cool(annealer, hottest, left if 1.5 * seconds > left else seconds)
-        budget.charge(converting)
-        if found := annealer.allocation():
-            self.search.offer(found)
-
-    def _cool(self, annealer: "Annealer", hottest: float, seconds: float) -> None:
-        budget = self.search.budget
-        began, work = budget.remaining, int(min(WORK, WORK_PER_SECOND * seconds / 50))
-        while (progress := (began - budget.remaining) / seconds if seconds > 0 else 1) < 1:
-            if self.search.finished:
-                break
+        began, left = budget.remaining, max(0.001, budget.remaining - converting)
+        seconds = left if 1.5 * seconds > left else seconds
+        work = 1 + int(min(WORK, WORK_PER_SECOND * seconds / 50))
+        while (progress := (began - budget.remaining) / seconds) < 1 and not self.search.finished:
             annealer.run(hottest, progress, work)
             budget.charge(work / WORK_PER_SECOND)
         annealer.run(hottest, 1, work)
+        budget.charge(converting)
+        if found := annealer.allocation():
+            self.search.offer(found)

@@ -37,6 +37,8 @@ BUILDING = 1.3e-5
 """The seconds that building the relaxation takes for each variable."""
 ASSIGNING = 8e-6
 """The same for assigning registers to a solution and checking it, which cannot be cut short."""
+PLACING = 1.5e-4
+"""What ranges add to that, for each of their lanes."""
 TRACING = 2e-4
 """With fewer seconds for each program point, there is no time to see that a range's lanes are adjacent."""
 CARRIED_FROM = 5000
@@ -60,6 +62,8 @@ class SplitMaster:
         """The banks in which ranges were in each other's way, or in that of others, when last assigned."""
         self.assigned: tuple[Allocation, Reloads] | None = None
         """For a function with ranges, the last allocation made, and the reloads that its solution had."""
+        requirements = (each for point in network.points for each in point.requirements)
+        self._range_lanes = sum(len(each.operand.lanes) > 1 for each in requirements)
         self._is_traced = (
             network.function.has_ranges and TRACING * len(network.points) < self.budget.remaining
         )
@@ -182,7 +186,10 @@ class SplitMaster:
         """Offer the allocation that the solution stands for. Later attempts make their choices at random."""
         if self.values is None or self.search.proved:
             return
-        self.budget.charge(ASSIGNING * self.matrix.size + 0.002)
+        placing = PLACING * self._range_lanes
+        if placing and self.search.cost is not None and self.budget.remaining < placing:
+            return
+        self.budget.charge(ASSIGNING * self.matrix.size + placing + 0.002)
         values = self.substitution.restored(self.values).tolist()
         plan = Intervals(self.model, values, self._labelling, self.chance if attempt else None)
         self.crowded = {bank.name for bank in self.network.function.machine.banks}

@@ -17,7 +17,7 @@ from ra_opt.split.assign.annealing.tables import initial_state
 from ra_opt.split.assign.intervals import Reloads
 from ra_opt.split.model.network import Network
 
-COLDEST, QUENCH = 0.3, 0.05
+COLDEST, QUENCH = 0.12, 0.03
 """Temperatures, in copies: the one to which a run cools, and the one with which it ends."""
 QUENCH_FROM = 0.96
 SURCHARGE, SURCHARGE_UNTIL = 1.5, 0.9
