@@ -3,6 +3,7 @@
 import argparse
 import json
 import random
+import re
 import sys
 import tempfile
 from collections import defaultdict
@@ -73,25 +74,14 @@ def _measure(arguments: argparse.Namespace, llvm: str, target: str, program: str
         options = "--allocator", allocator, "--time-limit", str(arguments.time_limit), "--z3", "off"
         ours, log = folder / "ours.o", folder / "log.jsonl"
         try:
-            run(
-                *RA_OPT,
-                "cc",
-                *options,
-                "--log",
-                log,
-                "--",
-                *clang,
-                "-mllvm",
-                "-verify-machineinstrs",
-                "-o",
-                ours,
-            )
-            record["rows"] = rows = list(map(json.loads, log.read_text(encoding="utf-8").splitlines()))
+            verified = *clang, "-mllvm", "-verify-machineinstrs", "-o", ours
+            said = run(*RA_OPT, "cc", *options, "--log", log, "--", *verified).stderr.decode()
+            if warning := re.search("^ra-opt: .*warning: .*", said, re.MULTILINE):
+                raise ToolFailed(warning[0])
+            record["rows"] = list(map(json.loads, log.read_text(encoding="utf-8").splitlines()))
             record["differs"] = ours.read_bytes() != (folder / "stock.o").read_bytes()
             if _output(target, ours, 120) != expected:
                 raise ToolFailed("it does not print what the stock build prints")
-            for row in (each for each in rows if each["status"] == "error"):
-                raise ToolFailed(f"{row['function']}: {row['reason']}")
         except ToolFailed as fault:
             record["failure"] = str(fault)
             setting = f"LLVM {chosen.version}, {target}, {allocator}, {' '.join(flags)}"

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ra_ir.allocation import Allocation
 from ra_ir.amounts import gap
 from ra_ir.cost import Objective
-from ra_ir.graph import Colouring
+
+if TYPE_CHECKING:
+    from ra_ir.graph import Colouring
 
 
 class Space(StrEnum):
@@ -71,7 +73,7 @@ class Result:
     versions: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """Of ra-opt and its solvers. With `options`, this is what it takes to repeat a run."""
     allocation: Allocation | None = field(default=None, repr=False, compare=False)
-    colouring: Colouring | None = field(default=None, repr=False, compare=False)
+    colouring: "Colouring | None" = field(default=None, repr=False, compare=False)
     """What a graph from a file has in place of an allocation."""
 
     @property

@@ -4,7 +4,7 @@ The compiler runs once, and takes whatever allocations a batch has stored. If an
 allocated as `ra-opt allocate` would do it, and the compiler runs again.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from ra_ir.llvm.plugin import Compilation, Record
 from ra_ir.result import Result, Status
 from ra_opt.batch.reuse import Reusable
 from ra_opt.cc.account import Account, Outcome
-from ra_opt.cc.compiler import Compiler, finish
-from ra_opt.options import OPTIMAL, Choice, Options, Reading
+from ra_opt.cc.compiler import Compiler, print_output
+from ra_opt.options import Choice, Options, Reading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class Settings:
     log: Path | None
 
 
-def allocate(compiler: Compiler, settings: Settings, tell: Callable[[str], None]) -> int:
+def allocate(compiler: Compiler, settings: Settings, tell: Callable[[str], None]) -> None:
     known: dict[str, Outcome] = {}
     """By the function's identity."""
 
@@ -44,21 +44,18 @@ def allocate(compiler: Compiler, settings: Settings, tell: Callable[[str], None]
 
     stored = Reusable(settings.reuse) if settings.reuse else None
     compilation = compiler.run(choose if stored else None)
-    if compilation.process.returncode == 0:
-        left = {each.fingerprint: each for each in compilation.records if is_chosen(each)}
-        found = _solve([each for identity, each in left.items() if identity not in known], settings)
-        known |= found
-        if any(each.result.allocation for each in found.values()):
-            compilation = compiler.run(choose)
-    status = finish(compilation)
-    if status == 0:
-        records = filter(is_chosen, compilation.records)
-        account = Account([(each, _outcome(each, known, compilation, settings)) for each in records])
-        for message in account.messages(settings.reuse):
-            tell(message)
-        if settings.log:
-            account.append_to(settings.log)
-    return status
+    left = {each.fingerprint: each for each in compilation.records if is_chosen(each)}
+    found = _solve([each for identity, each in left.items() if identity not in known], settings)
+    known |= found
+    if any(each.result.allocation for each in found.values()):
+        compilation = compiler.run(choose)
+    print_output(compilation)
+    records = filter(is_chosen, compilation.records)
+    account = Account([(each, _outcome(each, known, compilation, settings)) for each in records])
+    for message in account.messages(settings.reuse):
+        tell(message)
+    if settings.log:
+        account.append_to(settings.log)
 
 
 def _reuse(stored: Reusable, record: Record, settings: Settings) -> Outcome:
@@ -70,33 +67,40 @@ def _reuse(stored: Reusable, record: Record, settings: Settings) -> Outcome:
 
 
 def _solve(records: Sequence[Record], settings: Settings) -> dict[str, Outcome]:
-    refused = {each.fingerprint: _refusal(each, settings) for each in records}
-    outcomes = {identity: each for identity, each in refused.items() if each}
-    if not (records := [each for each in records if each.fingerprint not in outcomes]):
-        return outcomes
+    """Whatever goes wrong in here, the build must go on."""
+    outcomes, expressible = {}, []
+    for each in records:
+        try:
+            each.function  # noqa: B018
+            expressible.append(each)
+        except Exception as error:
+            outcomes[each.fingerprint] = _after(error, each, settings)
+    try:
+        for identity, result in _search(expressible, settings) if expressible else ():
+            is_sound = result.status is not Status.ERROR
+            outcomes[identity] = Outcome(
+                result if is_sound else replace(result, allocation=None, checked=False)
+            )
+    except Exception as error:
+        return {each.fingerprint: _after(error, each, settings) for each in expressible} | outcomes
+    return outcomes
 
+
+def _search(records: Sequence[Record], settings: Settings) -> Iterator[tuple[str, Result]]:
     from ra_ir.llvm.recorded import Recording
     from ra_opt.driver.llvm_inputs import source_of
     from ra_opt.driver.pipeline import run_locally
     from ra_opt.driver.planning import plan
 
-    source = source_of(Recording("", records), Reading(), [settings.allocator, OPTIMAL])
+    source = source_of(Recording("", records), Reading(), [settings.allocator])
     for job, [result] in run_locally(plan(source, [settings.allocator], settings.options), settings.jobs):
-        is_sound = result.status is not Status.ERROR
-        outcomes[source.identities[job.problem.name]] = Outcome(
-            result if is_sound else replace(result, allocation=None, checked=False)
-        )
-    return outcomes
+        yield source.identities[job.problem.name], result
 
 
-def _refusal(record: Record, settings: Settings) -> Outcome | None:
-    try:
-        record.function  # noqa: B018
-    except Unsupported as reason:
-        return _failure(record, Status.UNSUPPORTED, str(reason), settings)
-    except Exception as bug:
-        return _failure(record, Status.ERROR, f"it could not be read: {type(bug).__name__}: {bug}", settings)
-    return None
+def _after(error: Exception, record: Record, settings: Settings) -> Outcome:
+    if isinstance(error, Unsupported):
+        return _failure(record, Status.UNSUPPORTED, str(error), settings)
+    return _failure(record, Status.ERROR, f"ra-opt failed with {type(error).__name__}: {error}", settings)
 
 
 def _outcome(record: Record, known: dict[str, Outcome], done: Compilation, settings: Settings) -> Outcome:

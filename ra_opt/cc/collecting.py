@@ -10,24 +10,23 @@ from pathlib import Path
 from ra_ir.errors import InputError
 from ra_ir.llvm import plugin
 from ra_opt.cc.command import Command
-from ra_opt.cc.compiler import Compiler, finish
+from ra_opt.cc.compiler import Compiler, print_output
 from ra_opt.driver.files import draft_of
 from ra_opt.options import SUFFIXES
 
 
-def collect(command: Command, compiler: Compiler, folder: Path) -> int:
+def collect(compiler: Compiler, folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot be made a folder: {error.strerror}", str(folder)) from None
-    compilation, path = compiler.run(), folder / _file_name(command)
-    if compilation.process.returncode == 0:
-        if compilation.records:
-            with draft_of(path) as draft:
-                draft.write_bytes(plugin.dump(compilation.records))
-        else:
-            path.unlink(missing_ok=True)
-    return finish(compilation)
+    path = folder / _file_name(compiler.command)
+    path.unlink(missing_ok=True)
+    compilation = compiler.run()
+    print_output(compilation)
+    if compilation.records:
+        with draft_of(path) as draft:
+            draft.write_bytes(plugin.dump(compilation.records))
 
 
 def _file_name(command: Command) -> str:

@@ -1,16 +1,21 @@
-"""The user's command, run with the plugin loaded. Its messages are held back, as it may run twice."""
+"""The user's command, run with the plugin loaded. Its messages are held back, as it may run again."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from ra_ir.allocation import Allocation
-from ra_ir.errors import InputError
+from ra_ir.errors import InputError, RaError
 from ra_ir.llvm import plugin
-from ra_ir.llvm.toolchain.installation import VERSIONS, Llvm, find_llvm
+from ra_ir.llvm.toolchain.installation import VERSIONS, Llvm, find_llvm, require_success
 from ra_ir.llvm.toolchain.plugin_cache import build_plugin
 from ra_opt.cc.command import Command
+
+
+class CompilerFailed(RaError):
+    """The command failed with the plugin loaded. Only a run without it can tell whose fault that is."""
 
 
 class Compiler:
@@ -23,21 +28,29 @@ class Compiler:
         if chosen.version != own.version:
             raise InputError(f"{name} is from LLVM {own.version}, but --llvm names {chosen}")
         options = ["-load", str(build_plugin(chosen))]
+        self.command = command
         self._words = command.with_options(options + ["-fcolor-diagnostics"] * _would_colour(command))
         self._input = sys.stdin.buffer.read() if command.reads_standard_input else None
         os.environ["CCACHE_DISABLE"] = "1"  # A hit would bring back another run's registers.
 
     def run(self, choose: Callable[[plugin.Record], Allocation | None] | None = None) -> plugin.Compilation:
-        return plugin.run(self._words, choose, self._input)
+        compilation = plugin.run(self._words, choose, self._input)
+        try:
+            require_success(self._words[0], compilation.process.returncode, compilation.process.stderr)
+        except InputError as error:
+            raise CompilerFailed(error.cause) from None
+        return compilation
+
+    def run_stock(self) -> int:
+        """Run the command as it was given, and return its exit status as a shell would."""
+        status = subprocess.run(self.command.words, input=self._input, close_fds=False).returncode
+        return status if status >= 0 else 128 - status
 
 
-def finish(compilation: plugin.Compilation) -> int:
-    """Print what the compiler printed, and return its exit status as a shell would give it."""
-    process = compilation.process
-    for stream, printed in (sys.stderr, process.stderr), (sys.stdout, process.stdout):
+def print_output(compilation: plugin.Compilation) -> None:
+    for stream, printed in (sys.stderr, compilation.process.stderr), (sys.stdout, compilation.process.stdout):
         stream.buffer.write(printed)
         stream.flush()
-    return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
 def _would_colour(command: Command) -> bool:

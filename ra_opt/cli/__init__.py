@@ -6,12 +6,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from ra_ir.errors import InputError, RaError
-from ra_opt.cli import allocate, batch, cc, check, compare, kernel, report
 from ra_opt.driver.workers.collector import collect_seldom
 from ra_reports.render import printable
 
+MODULES = "allocate", "compare", "check", "cc", "batch", "report", "kernel"
 EPILOG = """\
 exit status: 0 when every function has a checked allocation; 1 when one has none, or a check
 failed; 2 for bad input or usage. Try `ra-opt COMMAND --help`."""
@@ -22,7 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale's encoding.
     try:
-        arguments = _parser().parse_args(_join_cflags(sys.argv[1:] if argv is None else argv))
+        words = _join_cflags(sys.argv[1:] if argv is None else argv)
+        # A build starts `cc` once for each file, so that does not load the other commands.
+        arguments = _parser(["cc"] if words[:1] == ["cc"] else MODULES).parse_args(words)
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except RaError as error:
@@ -41,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(modules: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="ra-opt",
         description="An optimal register allocator, and a yardstick for other allocators.",
@@ -49,8 +52,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the versions in use and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in allocate, compare, check, cc, batch, report, kernel:
-        module.add_parsers(commands)
+    for module in modules:
+        import_module(f"{__name__}.{module}").add_parsers(commands)
     return parser
 
 

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ra_ir.errors import InputError
 from ra_opt.cc.command import Command, ask_driver
@@ -13,6 +13,9 @@ from ra_opt.cli.arguments import Commands, add_allocation, add_choice, settings
 from ra_opt.driver.files import require_writable
 from ra_opt.options import BASELINES, OPTIMAL, Choice, Options
 from ra_reports.render import printable
+
+if TYPE_CHECKING:
+    from ra_opt.cc.compiler import Compiler
 
 
 def add_parsers(commands: Commands) -> None:
@@ -56,27 +59,37 @@ def run(arguments: argparse.Namespace) -> int:
     if not command.compilations:
         _pass_through(command)
 
-    from ra_opt.cc.compiler import Compiler
+    from ra_opt.cc.compiler import Compiler, CompilerFailed
 
+    _require_usable(arguments)
+    compiler = Compiler(command, arguments.llvm)
+    try:
+        _compile(compiler, arguments, options)
+    except CompilerFailed as failure:
+        if status := compiler.run_stock():
+            return status
+        cause = str(failure).splitlines()[0]
+        _tell(f"{', '.join(command.sources)}: warning: all functions left to LLVM: with the plugin, {cause}")
+    return 0
+
+
+def _compile(compiler: "Compiler", arguments: argparse.Namespace, options: Options) -> None:
     if arguments.collect:
         from ra_opt.cc.collecting import collect
 
-        if arguments.log:
-            raise InputError("--collect allocates nothing, so it has nothing for --log")
-        return collect(command, Compiler(command, arguments.llvm), arguments.collect)
+        collect(compiler, arguments.collect)
+    else:
+        from ra_opt.cc.allocating import Settings, allocate
 
-    from ra_opt.cc.allocating import Settings, allocate
-
-    _require_usable(arguments)
-    chosen = Settings(
-        allocator=arguments.allocator,
-        options=options,
-        choice=settings(Choice, arguments),
-        jobs=arguments.jobs or 1,
-        reuse=arguments.reuse,
-        log=arguments.log,
-    )
-    return allocate(Compiler(command, arguments.llvm), chosen, _tell)
+        chosen = Settings(
+            allocator=arguments.allocator,
+            options=options,
+            choice=settings(Choice, arguments),
+            jobs=arguments.jobs or 1,
+            reuse=arguments.reuse,
+            log=arguments.log,
+        )
+        allocate(compiler, chosen, _tell)
 
 
 def _require_usable(arguments: argparse.Namespace) -> None:
@@ -90,6 +103,8 @@ def _require_usable(arguments: argparse.Namespace) -> None:
         require_known([arguments.allocator])
     if arguments.reuse and not any((arguments.reuse / each).is_dir() for each in ("records", FOLDER)):
         raise InputError("it is not the folder of a batch", str(arguments.reuse.absolute()))
+    if arguments.log and arguments.collect:
+        raise InputError("--collect allocates nothing, so it has nothing for --log")
     if arguments.log:
         require_writable(arguments.log)
 

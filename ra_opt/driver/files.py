@@ -1,7 +1,6 @@
 """Output files that appear whole or not at all."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +18,7 @@ def draft_of(path: str | Path) -> Iterator[Path]:
     if target.exists() and not (target.is_file() or target.is_dir()):
         yield Path(path)  # A device or a pipe, such as /dev/stdout, must not be replaced.
         return
-    draft = target.with_name(f"{DRAFT_PREFIX}{secrets.token_hex(8)}{Path(path).suffix}")
+    draft = target.with_name(f"{DRAFT_PREFIX}{os.urandom(8).hex()}{Path(path).suffix}")
     try:
         draft.touch()
         try:

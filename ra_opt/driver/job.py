@@ -89,6 +89,8 @@ class Job:
     """Where `optimal` searches, if not where the options say."""
     greedy: Given | None = None
     """For LLVM's input, what a `split` search may start from, whether or not it is among `allocators`."""
+    llvm: str | None = None
+    """The version of LLVM, for the rows to name, if the function came through the plugin."""
 
     @property
     def size(self) -> int:

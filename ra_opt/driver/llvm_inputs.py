@@ -54,5 +54,6 @@ def source_of(module: Module | Recording, reading: Reading, allocators: Collecti
             baselines[allocator, content.name] = Given(allocator, outcome, pace * content.size, flags)
     records = module.records if isinstance(module, Recording) else {}
     identities = {name: each.fingerprint for name, each in records.items()}
+    version = next((each.version for each in records.values()), None)
     way_back = module if isinstance(module, Module | PluginModule) else None
-    return Source(module.file, contents, baselines, way_back, tuple(module.warnings), identities)
+    return Source(module.file, contents, baselines, way_back, tuple(module.warnings), identities, version)

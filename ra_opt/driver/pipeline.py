@@ -310,7 +310,7 @@ def _described(fault: RaError) -> str:
 
 
 def _result(job: Job, attempt: Attempt, omission: str | None = None, **details: Any) -> Result:
-    options = asdict(job.options)
+    options = asdict(job.options) | ({"llvm": job.llvm} if job.llvm else {})
     for each in job.allocators:
         if isinstance(each, Given) and each.name == attempt.allocator and each.name not in BASELINES:
             options |= {} if each.llvm_flags is None else {"baseline": list(each.llvm_flags)}

@@ -68,6 +68,7 @@ def plan(
             options,
             both_optima,
             greedy=source.greedy(each.name),
+            llvm=source.llvm,
         )
         for each in chosen
     ]

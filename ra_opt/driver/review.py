@@ -41,7 +41,7 @@ def plan_review(source: Source, content: Content, solution: Any, options: Option
     except IllegalAllocation as fault:
         return Job(file, problem, (Given(GIVEN, str(fault)),), options)
     options = replace(options, space=options.space or problem.widest_space)
-    return Job(file, problem, (given, OPTIMAL), options, greedy=source.greedy(content.name))
+    return Job(file, problem, (given, OPTIMAL), options, greedy=source.greedy(content.name), llvm=source.llvm)
 
 
 def greedy_cost(job: Job, below: float) -> float | None:

@@ -30,6 +30,8 @@ class Source:
     """What clang and llc warned of, and the options that are ignored. One may have several lines."""
     identities: Mapping[str, str] = field(default_factory=dict)
     """For each function that came through the plugin, what it is known by in any file and under any name."""
+    llvm: str | None = None
+    """The version of the LLVM that the plugin ran in."""
 
     def greedy(self, function: str) -> Given | None:
         """None unless the file goes through LLVM, and was read for `optimal` or for greedy itself."""

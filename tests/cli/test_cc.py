@@ -152,6 +152,14 @@ def test_a_stored_allocation_that_is_wrong_gives_llvms_code_and_a_warning(clang,
     assert Path("ours.o").read_bytes() == Path("stock.o").read_bytes()
 
 
+def test_a_compiler_that_fails_only_with_the_plugin_still_builds(clang):
+    Path("wrapper").write_text(f'#!/bin/sh\n[ "$2" != -load ] || exit 9\nexec {clang} "$@"\n')
+    Path("wrapper").chmod(0o755)
+    done = run("ra-opt cc -- ./wrapper -O2 -c library.c")
+    assert (done.returncode, os.path.exists("library.o")) == (0, True)
+    assert "library.c: warning: all functions left to LLVM" in done.stderr
+
+
 def test_cmake_takes_it_as_its_launcher(clang, cmake):
     project = "cmake_minimum_required(VERSION 3.13)\nproject(p C)\nadd_library(p library.c)\n"
     Path("CMakeLists.txt").write_text(project)

@@ -48,6 +48,9 @@ def test_compare_runs_once_installed(origin, request, tmp_path, examples):
     path = os.pathsep.join(map(str, [home, site, sysconfig.get_path("purelib")]))
     settings = {"cwd": home, "env": os.environ | {"PYTHONPATH": path}}
     assert str(site) in run(*python, "-c", "import ra_ir; print(ra_ir.__file__)", **settings)
+    plugin = Path("ra_ir/llvm/plugin/cpp")
+    assert "plugin.cpp" in os.listdir(site / plugin)
+    assert origin is git_url or sorted(os.listdir(site / plugin)) == sorted(os.listdir(ROOT / "ir" / plugin))
     # Machines and LLVM's target facts are data, which a wheel could lack.
     (home / "riscv.ra").write_text("machine riscv64\nfunction f(%a:x10) {\n ret %a:x11\n}\n")
     inputs = "svp64_add.ra", "riscv.ra"

@@ -1,6 +1,7 @@
 """The commands on input that goes through LLVM."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -86,3 +87,28 @@ def test_a_bad_choice_of_llvm_is_named(cli, option, complaint):
     outcome = cli(f"compare {C} {option}")
     assert (outcome.status, outcome.out) == (2, "")
     assert complaint in outcome.err
+
+
+THROWS = """
+struct Guard { ~Guard(); };
+long step(long);
+long guarded(long a) { Guard guard; try { return step(a) + a; } catch (int) { return -a; } }
+"""
+
+
+def test_cpp_with_exceptions_is_judged_and_written(cli, plugin_llvm):
+    Path("prog.cxx").write_text(THROWS)
+    line = f"prog.cxx --llvm {plugin_llvm.version} --time-limit 0.2 --z3 off --jobs 1 --json"
+    [row] = cli(f"allocate {line} -o prog.s").rows
+    assert (row["checked"], row["start"]) == (True, "llvm-greedy")
+    assert row["options"]["llvm"].startswith(f"{plugin_llvm.version}.")
+    assert "gcc_except_table" in Path("prog.s").read_text()
+
+
+@pytest.mark.parametrize("form", ["-S -o prog.ll", "-c -o prog.bc"])
+def test_ir_goes_to_an_llvm_that_can_read_it(cli, newest_llvm, form):
+    Path("prog.c").write_text("long first(long *all) { return *all; }")
+    subprocess.run([newest_llvm.tool("clang"), "-O2", "-emit-llvm", "prog.c", *form.split()], check=True)
+    line = f"compare {form.split()[-1]} --allocators llvm-greedy --z3 off --json"
+    assert cli(line).rows[0]["options"]["llvm"].startswith(f"{newest_llvm.version}.")
+    assert f"from LLVM {newest_llvm.version}, which LLVM 19 cannot read" in cli(f"{line} --llvm 19").err
