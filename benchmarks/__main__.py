@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import records
-from benchmarks.builds import builds_tables, measure_builds
+from benchmarks.builds import PROCESSORS, builds_tables, measure_builds
 from benchmarks.commands import batch_tables, measure_batch, measure_speed, speed_tables
 from benchmarks.corpus import measure_corpus, measure_csmith
 from benchmarks.corpus_tables import corpus_tables, correctness_tables
@@ -105,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     batch.add_argument("--allocators", nargs="+", default=["irc"], metavar="NAME")
     csmith.add_argument("--count", type=int, default=20, help="how many programs for each target")
     builds.add_argument("--count", type=int, default=200, help="how many programs of csmith's, in all")
-    builds.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
+    builds.add_argument("--targets", nargs="+", choices=PROCESSORS, default=TARGETS)
     builds.add_argument("--allocators", nargs="+", default=OWN_ALLOCATORS, help="each program draws one")
     for each in csmith, builds:
         each.add_argument("--first-seed", type=int, default=1000)

@@ -19,6 +19,8 @@ from ra_reports.render import Table
 QUICK_SECONDS = 2
 """A csmith program whose stock build takes longer than this, or fails, is skipped. Many never end."""
 SMALL_CSMITH = "--max-funcs", "4", "--max-block-depth", "3"
+VERIFIED = "-mllvm", "-verify-machineinstrs", "-fno-crash-diagnostics"
+DRAWS = 3
 LEVELS = "-O1", "-O2", "-O2", "-O3", "-Os", "-Oz"
 FLAGS = (
     "-g",
@@ -34,6 +36,7 @@ PROCESSORS = {
     "x86_64": ("-march=x86-64", "-march=x86-64-v2", "-march=x86-64-v3"),
     "aarch64": ("-march=armv8-a", "-march=armv8.4-a", "-mcpu=cortex-a72"),
     "riscv64": ("-march=rv64gc", "-march=rv64g", "-march=rv64gc_zba_zbb"),
+    "powerpc64le": ("-mcpu=pwr8", "-mcpu=pwr9"),
 }
 
 
@@ -53,18 +56,23 @@ def _measure(arguments: argparse.Namespace, llvm: str, target: str, program: str
     """Whether it went well, or None if the program is skipped."""
     chosen, in_corpus = find_llvm(llvm), program in arguments.programs
     chance = random.Random(f"{program} {target} {chosen.version}")
-    flags = [chance.choice(LEVELS), chance.choice(PROCESSORS[target])]
-    flags += [each for each in FLAGS if chance.random() < 0.3]
     allocator = chance.choice(arguments.allocators)
     record = {"llvm": chosen.version, "target": target, "program": program, "in_corpus": in_corpus}
-    record |= {"flags": flags, "allocator": allocator, "failure": None, "rows": [], "differs": False}
+    record |= {"allocator": allocator, "failure": None, "rows": [], "differs": False}
     with tempfile.TemporaryDirectory() as scratch:
         folder, source = Path(scratch), HERE / "programs" / f"{program}.c"
         if program.startswith("csmith"):
             source, shape = folder / f"{program}.c", () if in_corpus else SMALL_CSMITH
             run("csmith", "--seed", program.removeprefix("csmith"), *shape, "-o", source, cwd=folder)
-        clang = [chosen.tool("clang"), f"--target={target}-linux-gnu", *_corpus_flags(), *flags, "-c", source]
-        run(*clang, "-o", folder / "stock.o")
+        clang = (
+            chosen.tool("clang"),
+            f"--target={target}-linux-gnu",
+            *_corpus_flags(),
+            *VERIFIED,
+            "-c",
+            source,
+        )
+        record["flags"] = flags = _build_stock(clang, target, chance, folder / "stock.o")
         try:
             expected = _output(target, folder / "stock.o", 120 if in_corpus else QUICK_SECONDS)
         except ToolFailed:
@@ -74,8 +82,9 @@ def _measure(arguments: argparse.Namespace, llvm: str, target: str, program: str
         options = "--allocator", allocator, "--time-limit", str(arguments.time_limit), "--z3", "off"
         ours, log = folder / "ours.o", folder / "log.jsonl"
         try:
-            verified = *clang, "-mllvm", "-verify-machineinstrs", "-o", ours
-            said = run(*RA_OPT, "cc", *options, "--log", log, "--", *verified).stderr.decode()
+            said = run(
+                *RA_OPT, "cc", *options, "--log", log, "--", *clang, *flags, "-o", ours
+            ).stderr.decode()
             if warning := re.search("^ra-opt: .*warning: .*", said, re.MULTILINE):
                 raise ToolFailed(warning[0])
             record["rows"] = list(map(json.loads, log.read_text(encoding="utf-8").splitlines()))
@@ -88,6 +97,21 @@ def _measure(arguments: argparse.Namespace, llvm: str, target: str, program: str
             print(f"FAILED {program} ({setting}): {fault}", file=sys.stderr)
     records.store(arguments.out, "builds", f"{chosen.version}-{target}-{program}", record)
     return record["failure"] is None
+
+
+def _build_stock(clang: Sequence[str | Path], target: str, chance: random.Random, code: Path) -> list[str]:
+    """The flags that were drawn. Stock LLVM fails its own verifier under a few, and then others are drawn."""
+    for draws_left in reversed(range(DRAWS)):
+        flags = [chance.choice(LEVELS), chance.choice(PROCESSORS[target])]
+        flags += [each for each in FLAGS if chance.random() < 0.3]
+        try:
+            run(*clang, *flags, "-o", code)
+            break
+        except ToolFailed:
+            if not draws_left:
+                raise
+            print(f"stock clang fails on {clang[-1]} for {target} with {' '.join(flags)}", file=sys.stderr)
+    return flags
 
 
 def _corpus_flags() -> list[str]:
@@ -104,7 +128,7 @@ def _corpus_flags() -> list[str]:
 def _output(target: str, code: Path, seconds: float) -> bytes:
     program = code.with_suffix("")
     run("clang-19", f"--target={target}-linux-gnu", "-static", "-fuse-ld=lld", code, "-lm", "-o", program)
-    return run(f"qemu-{target}", program, cwd=code.parent, seconds=seconds).stdout
+    return run(f"qemu-{target.replace('powerpc', 'ppc')}", program, cwd=code.parent, seconds=seconds).stdout
 
 
 def builds_tables(stored: Sequence[records.Record]) -> Iterator[Table]:
