@@ -40,6 +40,8 @@ class _Subproblem:
     fractional: Integers = field(compare=False)
     values: Reals = field(compare=False)
     """Those of the `fractional` variables, in the optimum of its LP."""
+    stakes: Reals = field(compare=False)
+    """For each of them, a guess at how much depends on it."""
 
 
 class BranchAndCut:
@@ -157,7 +159,7 @@ class BranchAndCut:
         """The two children by the best variable. None if the LP solver fails."""
         value = dict(zip(parent.fractional.tolist(), parent.values.tolist()))
         shares = np.minimum(parent.values % 1, -parent.values % 1)
-        ranked = parent.fractional[np.argsort(-self.simplex.stakes[parent.fractional] * shares)]
+        ranked = parent.fractional[np.argsort(-parent.stakes * shares)]
         unknown = ranked[[each not in self._gains for each in ranked.tolist()]]
 
         def score(variable: int) -> float:
@@ -210,7 +212,8 @@ class BranchAndCut:
         fractional = np.flatnonzero(vertex.fractions)
         self.offer(vertex.nearest)
         bound = int(max(known, Lagrangian.of(matrix, vertex.duals).bound))
-        return _Subproblem(bound, -len(limits), limits, fractional, vertex.solution[fractional])
+        stakes = self.simplex.stakes(vertex)[fractional]
+        return _Subproblem(bound, -len(limits), limits, fractional, vertex.solution[fractional], stakes)
 
 
 def solve_program(matrix: Matrix, budget: Budget, seconds: float, known: Integers) -> BranchAndCut:

@@ -53,6 +53,10 @@ class Matrix:
         return csr_matrix(abs(self.rows).sign(), dtype=np.float32)
 
     @cached_property
+    def magnitudes(self) -> csr_matrix:
+        return csr_matrix(abs(self.rows), dtype=np.float32)
+
+    @cached_property
     def heaviest_column(self) -> float:
         """The largest sum of the magnitudes of one variable's factors, and at least 1."""
         return float(np.bincount(self.rows.indices, abs(self.rows.data)).max(initial=1))

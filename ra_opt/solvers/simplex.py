@@ -66,11 +66,14 @@ class Simplex:
         """What the next solve is charged to a deterministic budget."""
 
     @cached_property
-    def stakes(self) -> Reals:
-        """For each variable, the costs in its rows, as a guess at how much depends on it."""
-        matrix = self.matrix
-        short = matrix.short_rows
-        return np.asarray(1 + abs(matrix.cost) + short.T @ (short @ abs(matrix.cost)))
+    def _costs_nearby(self) -> Reals:
+        short, costs = self.matrix.short_rows, abs(self.matrix.cost)
+        return np.asarray(1 + costs + short.T @ (short @ costs))
+
+    def stakes(self, vertex: Vertex) -> Reals:
+        """For each variable, a guess at how much depends on it, by the costs and multipliers of its rows."""
+        weights = 1 + abs(self.matrix.cost) + self.matrix.magnitudes.T @ vertex.duals
+        return np.asarray(np.sqrt(self._costs_nearby * weights))
 
     def solve(self, within: Matrix | None = None) -> Vertex | None:
         """An optimum, if there is one and it is found in time. `within` has tighter bounds on variables."""
@@ -112,7 +115,7 @@ class Simplex:
         matrix = self.matrix
         vertex: Vertex | None = start
         while vertex and (fractions := vertex.fractions).any():
-            ranked = np.argsort(-self.stakes * fractions)[: np.count_nonzero(fractions)]
+            ranked = np.argsort(-self.stakes(vertex) * fractions)[: np.count_nonzero(fractions)]
             # A large program takes several steps at once, each in a zone and an item of its own.
             chosen = first_of_each(first_of_each(ranked, matrix.zones), matrix.items)
             chosen = chosen[: 1 + len(ranked) * matrix.size // STRIDE]

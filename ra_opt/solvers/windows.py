@@ -5,8 +5,8 @@ multiplier, as in `Lagrangian`. What is left is a small integer program. By as m
 the window's share of the Lagrangian bound, that bound may be raised. Windows that share no variable share no
 row either, so their gains add up.
 
-A variable of no zone may be in rows everywhere. Each window gets a copy of it, at the price that the
-window's own rows put on it, which is Lagrangian decomposition.
+Some variables are in rows everywhere, and are *shared*. Each window gets a copy of such a one, at the price
+that the window's own rows put on it, which is Lagrangian decomposition.
 """
 
 from dataclasses import replace
@@ -15,6 +15,7 @@ import numpy as np
 
 from ra_opt.solvers.branching import solve_program
 from ra_opt.solvers.budget import Budget
+from ra_opt.solvers.cpsat import LARGEST_SUM
 from ra_opt.solvers.lagrangian import Lagrangian, exact_dot
 from ra_opt.solvers.matrix import Flags, Integers, Matrix, Reals
 
@@ -26,26 +27,38 @@ class WindowBound:
     def __init__(self, matrix: Matrix, duals: Reals) -> None:
         self.dual = Lagrangian.of(matrix, duals, PLACES)
         """Its value includes the gains of the windows so far."""
-        self.taken = matrix.zones < 0
-        """The variables that no further window may have."""
+        self.taken = np.zeros(matrix.size, dtype=bool)
+        self.kept = np.zeros(len(matrix.limits), dtype=bool)
+        """The variables and the rows that no further window may have."""
 
     @property
     def bound(self) -> int:
         return self.dual.bound
 
-    def add(self, window: Flags, known: Integers, budget: Budget, seconds: float) -> None:
-        """Raise the bound by what is proved in `seconds` of the part of `window` that is not yet taken."""
+    def add(self, window: Flags, shared: Flags, known: Integers, budget: Budget, seconds: float) -> Integers:
+        """Raise the bound by what is proved in `seconds` of the part of `window` that is not yet taken.
+
+        Return the solution `known`, changed to the window's best. That may break a row that was only priced.
+        """
         matrix, dual = self.dual.matrix, self.dual
-        window = window & ~self.taken
-        shared = window | (matrix.zones < 0)
-        inside = (matrix.pattern @ ~shared == 0) & (matrix.pattern @ window > 0)
+        window = window & ~self.taken & ~shared
+        inside = (matrix.pattern @ ~(window | shared) == 0) & (matrix.pattern @ window > 0) & ~self.kept
+        free = window | (matrix.pattern.T @ inside > 0)
         multipliers, reduced = dual.multipliers * inside, dual.reduced_costs * window
         share = exact_dot(reduced, np.where(reduced < 0, matrix.upper, matrix.lower))
         share -= exact_dot(multipliers, matrix.limits)
-        priced = replace(matrix, cost=reduced - matrix.rows.T @ multipliers, offset=0)
-        part = priced.part(shared, np.zeros_like(known), inside)
-        if part.is_countable:
-            gain = solve_program(part, budget, seconds, known[shared]).bound - share
-            if 0 < gain < np.inf:
-                self.dual = replace(dual, value=dual.value + int(gain))
-                self.taken = self.taken | window
+        # Its objective is what the window adds to the Lagrangian bound, which is never negative.
+        priced = replace(matrix, cost=reduced - matrix.rows.T @ multipliers, offset=-share)
+        part = priced.part(free, np.zeros_like(known), inside)
+        budget.charge(5e-7 * matrix.bulk)
+        if not part.is_countable or abs(share) > LARGEST_SUM:
+            return known
+        solver = solve_program(part, budget, seconds / 4, known[free])
+        if solver.root and solver.bound < solver.cutoff:
+            solver.ask_cp_sat(3 * seconds / 4)
+        if 0 < solver.bound < np.inf:
+            self.dual = replace(dual, value=dual.value + int(solver.bound))
+            self.taken, self.kept = self.taken | window, self.kept | inside
+        values = known.copy()
+        values[free] = known[free] if solver.best is None else solver.best
+        return values

@@ -104,7 +104,7 @@ def test_windows_raise_the_lagrangian_bound_and_stay_below_the_optimum(cases):
         duals = duals * (1 + noise * np.random.default_rng(0).standard_normal(len(duals)))
         bound = WindowBound(matrix, duals)
         for window in matrix.zones == 0, matrix.zones == 1, matrix.zones >= 0:
-            bound.add(window, solutions[-1], budget(), 1)
+            bound.add(window, matrix.zones < 0, solutions[-1], budget(), 1)
             assert -math.inf < bound.bound <= least
         raised += bound.bound > Lagrangian.of(matrix, duals).bound
     assert raised >= 20

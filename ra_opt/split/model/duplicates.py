@@ -19,20 +19,20 @@ MANY = 64
 """More copies than one lane has any use for at once."""
 
 
-def useful_copies(network: Network, refinement: Refinement, pools: Pools) -> dict[ProgramPoint, int]:
+def useful_copies(network: Network, refinement: Refinement) -> dict[ProgramPoint, int]:
     """The limit of each point where it is above 1. The units that an interference cut follows count too."""
     copies = _taken(
         _upstream(segment.start for segment in network.segments if segment.start and len(segment.ends) > 1)
     )
     for cut in refinement.interference_cuts.values():
-        anchors = (network.entry_point(lane, cut.block) for lane in cut.anchors.elements())
-        followed = sum(1 if cut.on_stack else len(pools.at[each]) for each in anchors)
         for point in _upstream(point for lane in cut.lanes for point in network.points_of[lane]):
-            copies[point] = min(MANY, copies.get(point, 1) + followed)
+            copies[point] = min(MANY, copies.get(point, 1) + cut.anchors.total())
     return copies
 
 
-def finer_pools(counted: Collection[ProgramPoint], pools: Pools) -> dict[ProgramPoint, set[Mask]]:
+def finer_pools(
+    counted: Collection[ProgramPoint], pools: Pools, refinement: Refinement
+) -> dict[ProgramPoint, set[Mask]]:
     """For `counted` points, the pools further on into which one of their own may be divided.
 
     A limit holds for registers that no later point tells apart. So a pool has it once for each such part.
@@ -46,6 +46,11 @@ def finer_pools(counted: Collection[ProgramPoint], pools: Pools) -> dict[Program
         if pools.at[end] != pools.at[point]
         and any(sum(bool(own & each) for each in pools.at[end]) > 1 for own in pools.at[point])
     ]
+    for cut in refinement.interference_cuts.values():
+        # A cut follows registers from each pool of an anchor.
+        anchors = (pools.network.entry_point(lane, cut.block) for lane in cut.anchors)
+        sets = {pool for anchor in anchors for pool in pools.at[anchor]}
+        pending += ((point, sets) for lane in cut.lanes for point in pools.network.points_of[lane])
     while pending:
         point, sets = pending.pop()
         if not point.is_def and not sets <= found[point]:

@@ -45,8 +45,8 @@ class PointModel:
         self.network, self.prices, self.function = network, network.prices, network.function
         self.program = Program()
         self.pools = Pools(network, refinement)
-        self._counted = useful_copies(network, refinement, self.pools)
-        self._finer = finer_pools(self._counted, self.pools)
+        self._counted = useful_copies(network, refinement)
+        self._finer = finer_pools(self._counted, self.pools, refinement)
         self.capacities = Capacities(network, self.pools.counted, self.program, refinement.told_apart)
         self.state: dict[ProgramPoint, PointVariables] = {}
         self.on_stack: dict[tuple[int, int, int], Variable] = {}
@@ -135,9 +135,9 @@ class PointModel:
         for number, block in enumerate(self.function.blocks if self.prices.stack_slots != 0 else ()):
             for index, instruction in enumerate(block.instructions):
                 chosen: dict[int, Variable] = {}
-                program.owner = Owner(-1, number, number, number)
                 for position, operand in enumerate(instruction.operands):
                     if operand.stack_price is not None:
+                        program.owner = Owner(operand.lanes[0], number, number, number)
                         cost = self.prices.block_weight(number) * self.prices.stack_operand(operand)
                         chosen[position] = self.on_stack[number, index, position] = program.variable(1, cost)
                 pairs = [
@@ -145,6 +145,7 @@ class PointModel:
                     for position, operand in enumerate(instruction.operands)
                     if chosen and operand.tied is not None
                 ]
+                program.owner = Owner(-1, number, number, number)
                 forms = {each: program.variable() for each in instruction.stack_sets}
                 program.at_most(forms.values(), (), 1)
                 for position, variable in chosen.items() if forms else ():

@@ -24,6 +24,8 @@ STRONGEST = 3
 class CutPool(Refinement):
     split_points: set[SplitPoint] = field(default_factory=set)
     swap_cycles: dict[SwapCycleCut, None] = field(default_factory=dict)
+    overlapped: Counter[tuple[int, bool]] = field(default_factory=Counter)
+    """For each web, in registers and on the stack, in how many rounds it has overlapped itself."""
     path_cuts: dict[PathCut, None] = field(default_factory=dict)
     """The solver takes these in as it finds them, so they do not count towards `size`."""
 

@@ -7,7 +7,7 @@ that costs more than the solution promised, the cut pool grows, and the relaxati
 import math
 import random
 from contextlib import suppress
-from itertools import chain, zip_longest
+from itertools import chain, repeat, zip_longest
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from ra_opt.split.model.network import Network
 from ra_opt.split.search.cut_pool import STRONGEST, CutPool
 from ra_opt.split.search.lazy_cuts import broken_path_cuts
 from ra_opt.split.search.separation import Faults, Separation
-from ra_opt.split.search.windows import block_windows, web_windows
+from ra_opt.split.search.windows import block_windows, costliest_webs, web_windows
 
 BUILDING = 1.3e-5
 """The seconds that building the relaxation takes for each variable."""
@@ -162,14 +162,28 @@ class SplitMaster:
         return values
 
     def bound_windows(self, matrix: Matrix, duals: Reals, size: float, seconds: float) -> None:
-        """Raise the bound of `duals` by solving windows, with their borders free, as integer programs."""
+        """Raise the bound of `duals` by solving webs, and then blocks, as integer programs of their own."""
         values, until = self.values, max(0.0, self.budget.remaining - seconds)
         assert values is not None
         bound, losses = WindowBound(matrix, duals), np.maximum(matrix.losses(duals, values), 0)
-        for window in block_windows(matrix, self.network.function, losses, size, self.chance):
-            if (left := self.budget.remaining - until) > 0 and not self.search.finished:
-                bound.add(window, values, self.budget, min(left, WINDOW_SECONDS * size))
+        webs = costliest_webs(matrix, self.network, losses)
+        blocks = block_windows(matrix, self.network.function, losses, size, self.chance)
+        for window, shared in chain(
+            zip(webs, repeat(matrix.items < 0)), zip(blocks, repeat(matrix.zones < 0))
+        ):
+            left = self.budget.remaining - until
+            if left <= 0 or self.matrix.objective(values) <= self.search.bound or self.search.finished:
+                break
+            if window.sum() < 2 * size:
+                share = losses @ window / max(1, losses @ ~bound.taken)
+                own = max(min(left, WINDOW_SECONDS * size), share * left)
+                found = bound.add(window, shared, values, self.budget, own)
                 self.search.raise_bound(bound.bound)
+                if self.matrix.objective(found) < self.matrix.objective(values) and self.matrix.is_feasible(
+                    found
+                ):
+                    values = found
+        self.adopt(values)
 
     def adopt(self, values: Integers | None) -> None:
         """Take a solution, if it is better, and assign its registers."""

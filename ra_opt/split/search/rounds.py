@@ -87,15 +87,18 @@ def _by_simplex(master: SplitMaster) -> Iterator[None]:
         if solver.restart():
             yield from _at_the_root(master, solver)
         else:
+            if root and master.values is not None and 2 * window < solver.matrix.size:
+                master.adopt(master.improved(master.values, matrix, root.duals, window, seconds))
+                yield
+                master.bound_windows(matrix, root.duals, window, 2 * seconds)
+                window *= 2
+                yield
+            master.take(solver)
+            if master.solved or _wants_cuts(master):
+                return
             solver.branch(seconds)
             master.take(solver)
             yield
-            if root and master.values is not None and not master.solved and 2 * window < solver.matrix.size:
-                master.adopt(master.improved(master.values, matrix, root.duals, window, seconds))
-                yield
-                master.bound_windows(matrix, root.duals, window, seconds / 2)
-                window *= 2
-                yield
             if not master.solved and (solver.exhausted or seconds > 3 * unit):
                 master.take(solver)
                 solver.ask_cp_sat(seconds)

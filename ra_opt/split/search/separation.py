@@ -50,9 +50,14 @@ class Separation:
         cuts, faults = self.cuts, self.faults
         cuts.coarse &= self.strength < STRONGEST
         cuts.split_points |= self.plan.split_points
-        for overlap in faults.overlaps:
-            if overlap.weight >= least:
-                cuts.add_overlap(self.network, overlap, self.strength)
+        overlaps = [each for each in faults.overlaps if each.weight >= least]
+        places = [(self.network.webs[each.lanes[0]], each.on_stack) for each in overlaps]
+        for overlap, place in zip(overlaps, places):
+            # Each time, a few new split points would pass for progress.
+            cuts.add_overlap(
+                self.network, overlap, min(STRONGEST, max(self.strength, cuts.overlapped[place]))
+            )
+        cuts.overlapped.update(() if self.strength else set(places))
         for failure in sorted(faults.assignment.failures, key=lambda each: -each.weight)[:FAILURES]:
             if failure.weight >= least or not failure.weight:
                 self.against_failure(failure)

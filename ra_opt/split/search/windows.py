@@ -48,3 +48,11 @@ def web_windows(
     batches = np.cumsum(load[order]) // size
     for batch in np.unique(batches):
         yield (np.isin(webs, order[batches == batch]) | (lanes < 0)) & (matrix.lower < matrix.upper)
+
+
+def costliest_webs(matrix: Matrix, network: Network, losses: Reals) -> Iterator[Flags]:
+    """The variables of one web at a time, of those that lose a notable share."""
+    webs = np.array(network.webs)[matrix.items]
+    loss = np.bincount(webs, losses * (matrix.items >= 0))
+    for web in np.argsort(-loss)[: np.count_nonzero(loss > loss.sum() / 300)]:
+        yield (webs == web) & (matrix.lower < matrix.upper)
