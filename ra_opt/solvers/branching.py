@@ -102,19 +102,26 @@ class BranchAndCut:
                 return
             stalls = 0 if 20 * (self._root_bound - before) > before - first else stalls + 1
 
-    def restart(self) -> bool:
-        """Begin again, if the root's reduced costs leave a much smaller program. `solve_root` comes next."""
-        if self.root is None or self.exhausted or self.cutoff == math.inf:
+    def restart(self, dual: Lagrangian | None = None) -> bool:
+        """Begin again, if reduced costs leave a much smaller program. `solve_root` comes next.
+
+        They are the root's, or those of a `dual` of the program as it was given, with any cuts.
+        """
+        earlier = [] if dual else self._reductions
+        if self.cutoff == math.inf or (dual is None and (self.root is None or self.exhausted)):
             return False
-        self.budget.charge(3e-6 * self.matrix.bulk)
-        reduced = presolve(Lagrangian.of(self.matrix, self.root.duals).within(int(self.cutoff) - 1))
+        if dual is None and self.root:
+            dual = Lagrangian.of(self.matrix, self.root.duals)
+        assert dual is not None
+        self.budget.charge(3e-6 * dual.matrix.bulk)
+        reduced = presolve(dual.within(int(self.cutoff) - 1))
         if reduced is None:
             self._open, self._undecided = [], math.inf
         if reduced is None or not 0 < reduced.matrix.size <= SHRINKS_TO * self.matrix.size:
             return False
-        self._root_bound = self._undecided = self.bound
+        self._root_bound = self._undecided = max(self.bound, dual.bound)
         self.simplex, self.root, self._open, self._gains = Simplex(reduced.matrix, self.budget), None, [], {}
-        self._reductions.append(reduced)
+        self._reductions = [*earlier, reduced]
         return True
 
     def ask_cp_sat(self, seconds: float) -> None:

@@ -12,6 +12,7 @@ from scipy.sparse import csr_matrix
 
 from ra_opt.solvers.branching import BranchAndCut
 from ra_opt.solvers.budget import Budget
+from ra_opt.solvers.lagrangian import Lagrangian
 from ra_opt.solvers.matrix import Integers, Matrix, Reals
 
 Rows = tuple[csr_matrix, Integers]
@@ -73,9 +74,9 @@ class LazyBranchAndCut(BranchAndCut):
             if self.budget.remaining <= until:
                 return
 
-    def restart(self) -> bool:
+    def restart(self, dual: Lagrangian | None = None) -> bool:
         self._take_in_rows()
-        return super().restart()
+        return super().restart(dual)
 
     def _separate(self, point: Reals) -> bool:
         for reduction in reversed(self._reductions):

@@ -50,12 +50,6 @@ class Simplex:
 
     def __init__(self, matrix: Matrix, budget: Budget) -> None:
         self.matrix, self.budget = matrix, budget
-        model = model_builder_helper.ModelBuilderHelper()
-        unbounded, cost = np.full(len(matrix.limits), -math.inf), matrix.cost / COST_SCALE
-        parts: list[Any] = [matrix.lower, matrix.upper, cost, unbounded, matrix.limits, matrix.rows]
-        model.fill_model_from_sparse_data(*(each.astype(float) for each in parts))
-        self._solver = pywraplp.Solver.CreateSolver("CLP")
-        self._solver.LoadModelFromProto(model_builder_helper.to_mpmodel_proto(model))
         self._parameters = parameters = pywraplp.MPSolverParameters()
         # Presolve gains nothing on these programs, and would lose the basis.
         parameters.SetIntegerParam(parameters.PRESOLVE, parameters.PRESOLVE_OFF)
@@ -64,6 +58,16 @@ class Simplex:
         """The program whose bounds the solver has now."""
         self._work = lp_seconds(matrix.bulk)
         """What the next solve is charged to a deterministic budget."""
+
+    @cached_property
+    def _solver(self) -> Any:
+        matrix, model = self.matrix, model_builder_helper.ModelBuilderHelper()
+        unbounded, cost = np.full(len(matrix.limits), -math.inf), matrix.cost / COST_SCALE
+        parts: list[Any] = [matrix.lower, matrix.upper, cost, unbounded, matrix.limits, matrix.rows]
+        model.fill_model_from_sparse_data(*(each.astype(float) for each in parts))
+        solver = pywraplp.Solver.CreateSolver("CLP")
+        solver.LoadModelFromProto(model_builder_helper.to_mpmodel_proto(model))
+        return solver
 
     @cached_property
     def _costs_nearby(self) -> Reals:

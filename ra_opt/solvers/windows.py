@@ -35,6 +35,14 @@ class WindowBound:
     def bound(self) -> int:
         return self.dual.bound
 
+    @property
+    def outside(self) -> Lagrangian:
+        """What is left for reduced-cost fixing: the gains have used up the terms within the windows."""
+        dual = self.dual
+        return replace(
+            dual, multipliers=dual.multipliers * ~self.kept, reduced_costs=dual.reduced_costs * ~self.taken
+        )
+
     def add(self, window: Flags, shared: Flags, known: Integers, budget: Budget, seconds: float) -> Integers:
         """Raise the bound by what is proved in `seconds` of the part of `window` that is not yet taken.
 

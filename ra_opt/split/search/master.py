@@ -16,6 +16,7 @@ from ra_ir.cost import charges
 from ra_ir.errors import GaveUp, Infeasible
 from ra_opt.search import Search
 from ra_opt.solvers.branching import BranchAndCut
+from ra_opt.solvers.lagrangian import Lagrangian
 from ra_opt.solvers.lazy_rows import LazyBranchAndCut, Rows
 from ra_opt.solvers.matrix import Integers, Matrix, Reals
 from ra_opt.solvers.rounding import carry_over, solve_part
@@ -161,7 +162,7 @@ class SplitMaster:
                 values = values if found is None else found
         return values
 
-    def bound_windows(self, matrix: Matrix, duals: Reals, size: float, seconds: float) -> None:
+    def bound_windows(self, matrix: Matrix, duals: Reals, size: float, seconds: float) -> Lagrangian:
         """Raise the bound of `duals` by solving webs, and then blocks, as integer programs of their own."""
         values, until = self.values, max(0.0, self.budget.remaining - seconds)
         assert values is not None
@@ -184,6 +185,7 @@ class SplitMaster:
                 ):
                     values = found
         self.adopt(values)
+        return bound.outside
 
     def adopt(self, values: Integers | None) -> None:
         """Take a solution, if it is better, and assign its registers."""

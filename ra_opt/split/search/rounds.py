@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ra_opt.search import Focus
 from ra_opt.solvers.branching import BranchAndCut
 from ra_opt.solvers.budget import Budget
+from ra_opt.solvers.matrix import Matrix, Reals
 from ra_opt.solvers.pdhg import Pdhg, round_approximate
 from ra_opt.solvers.simplex import lp_seconds
 from ra_opt.split.model.network import Network
@@ -56,7 +57,7 @@ def benders_rounds(master: SplitMaster) -> Iterator[None]:
                 yield from _by_first_order(master)
                 approximated = True
             else:
-                yield from _by_simplex(master)
+                yield from _by_simplex(master, master.solver())
         for attempt in range(1, ATTEMPTS + 1 if master.solved else 0):
             master.separate()
             if master.stale or master.excess <= 0:
@@ -77,49 +78,66 @@ def _wants_cuts(master: SplitMaster) -> bool:
     return master.stale and master.has_time_to_rebuild
 
 
-def _by_simplex(master: SplitMaster) -> Iterator[None]:
-    """Until the relaxation is solved, or wants cuts. Each pass gets twice the time of the last."""
-    solver = master.solver()
-    unit = seconds = 0.1 + lp_seconds(master.matrix.bulk) / 2
-    yield from _at_the_root(master, solver)
-    matrix, root, window = solver.matrix, solver.root, WINDOW
+def _by_simplex(
+    master: SplitMaster, solver: BranchAndCut, multipliers: tuple[Matrix, Reals] | None = None
+) -> Iterator[None]:
+    """Until the relaxation is solved, or wants cuts. Each pass gets twice the time of the last.
+
+    Windows need `multipliers` of the whole program, which a solver has only until it restarts.
+    """
+
+    def at_the_root() -> Iterator[None]:
+        """Cuts and dives cost far less once reduced costs have fixed most variables, so that comes first."""
+        nonlocal multipliers
+        while solver.solve_root():
+            master.take(solver)
+            yield
+            for step in None, lambda: solver.add_cuts(0.1 + lp_seconds(solver.matrix.bulk)), solver.dive:
+                if step and not master.solved:
+                    step()
+                    master.take(solver)
+                if solver.root and solver.matrix.size == master.matrix.size:
+                    multipliers = solver.matrix, solver.root.duals
+                if master.solved or (step == solver.dive and _wants_cuts(master)):
+                    return
+                if solver.restart():
+                    break
+            else:
+                return
+
+    unit = seconds = 0.1 + lp_seconds(solver.matrix.bulk) / 2
+    window = WINDOW
+    yield from at_the_root()
+    master.take(solver)
+    yield
     while not (master.solved or _wants_cuts(master)):
-        if solver.restart():
-            yield from _at_the_root(master, solver)
-        else:
-            if root and master.values is not None and 2 * window < solver.matrix.size:
-                master.adopt(master.improved(master.values, matrix, root.duals, window, seconds))
-                yield
-                master.bound_windows(matrix, root.duals, window, 2 * seconds)
-                window *= 2
-                yield
+        restarted = solver.restart()
+        if not restarted and multipliers and master.values is not None and 2 * window < solver.matrix.size:
+            master.adopt(master.improved(master.values, *multipliers, window, seconds))
+            yield
+            dual = master.bound_windows(*multipliers, window, 2 * seconds)
+            window *= 2
+            yield
             master.take(solver)
             if master.solved or _wants_cuts(master):
                 return
-            solver.branch(seconds)
-            master.take(solver)
-            yield
-            if not master.solved and (solver.exhausted or seconds > 3 * unit):
-                master.take(solver)
-                solver.ask_cp_sat(seconds)
-            seconds *= 2
+            restarted = solver.restart(dual)
+        if restarted:
+            yield from at_the_root()
+            continue
+        solver.branch(seconds)
         master.take(solver)
         yield
-
-
-def _at_the_root(master: SplitMaster, solver: BranchAndCut) -> Iterator[None]:
-    solved = solver.solve_root()
-    master.take(solver)
-    yield
-    if solved and not master.solved:
-        solver.add_cuts(0.1 + lp_seconds(solver.matrix.bulk))
-        solver.dive()
+        if not master.solved and (solver.exhausted or seconds > 3 * unit):
+            master.take(solver)
+            solver.ask_cp_sat(seconds)
+        seconds *= 2
         master.take(solver)
         yield
 
 
 def _by_first_order(master: SplitMaster) -> Iterator[None]:
-    """Until the relaxation is solved, or wants cuts, or the simplex method can take over."""
+    """Until the relaxation is solved, or wants cuts. The simplex method takes over once it can."""
     search, budget, matrix, window = master.search, master.budget, master.matrix, WINDOW
     pdhg = Pdhg(matrix, list(map(search.prices.block_weight, range(len(search.prices.function.blocks)))))
     rounded = 0.0  # From so many steps on, the solution has changed enough to be rounded again.
@@ -139,7 +157,9 @@ def _by_first_order(master: SplitMaster) -> Iterator[None]:
         yield
         if master.values is None:
             continue
-        if _wants_cuts(master) or lp_seconds(matrix.bulk) < LP_SHARE * budget.remaining:
+        if _wants_cuts(master):
+            return
+        if lp_seconds(matrix.bulk) < SWEEP_SHARE * budget.remaining:
             return
         if search.focus is not Focus.BOUND:
             master.adopt(
@@ -147,6 +167,13 @@ def _by_first_order(master: SplitMaster) -> Iterator[None]:
             )
             yield
         if search.focus is not Focus.ALLOCATION:
-            master.bound_windows(matrix, pdhg.duals, window, LP_SHARE * budget.remaining)
+            dual = master.bound_windows(matrix, pdhg.duals, window, SWEEP_SHARE * budget.remaining)
             yield
+            if master.solved or _wants_cuts(master):
+                return
+            (solver := master.solver()).restart(dual)
+            master.take(solver)
+            if lp_seconds(solver.matrix.bulk) < LP_SHARE * budget.remaining and not master.solved:
+                yield from _by_simplex(master, solver, (matrix, pdhg.duals))
+                return
         window *= 2
