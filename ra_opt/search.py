@@ -87,13 +87,19 @@ class Search(Bracket):
             self._report()
 
     def for_allocations(
-        self, prices: Prices, restore: Callable[[Allocation], Allocation] = lambda allocation: allocation
+        self,
+        prices: Prices,
+        restore: Callable[[Allocation], Allocation | None] = lambda allocation: allocation,
     ) -> "Search":
         """A search of a smaller space. Its allocations, once restored, hold here, and its bounds do not."""
+        passed = None
 
         def pass_on(inner: Search) -> None:
-            if inner.allocation is not None:
-                self.offer(restore(inner.allocation))
+            nonlocal passed
+            if inner.allocation is not passed and inner.allocation is not None:
+                passed = inner.allocation
+                if restored := restore(passed):
+                    self.offer(restored)
 
         return Search(prices, self.budget, pass_on, focus=self.focus, outer=self)
 

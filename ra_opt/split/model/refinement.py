@@ -64,6 +64,8 @@ class Refinement:
     """Whether sets other than the survivors of a call are told apart only next to where they matter."""
     true_bits: dict[Lane, int] = field(default_factory=dict)
     """For a weakened function, the bits that each narrowed lane really has."""
+    restricted: bool = False
+    """Whether those lanes are held to what register assignment can do. The optimum is then no bound."""
     interference_cuts: dict[object, InterferenceCut] = field(default_factory=dict)
     told_apart: dict[BankInBlock, set[Mask]] = field(default_factory=lambda: defaultdict(set))
     """Where a bank is counted at every instant, with the sets that split the pools of every lane there."""

@@ -43,7 +43,7 @@ class CutPool(Refinement):
             add_interference_cut(model, cut)
         for alike, named in self.named.items():
             break_symmetry(model, alike, named)
-        add_wide_reads(model, self.true_bits)
+        add_wide_reads(model, self.true_bits, self.restricted)
         add_swap_cycles(model, self.swap_cycles)
         return model
 

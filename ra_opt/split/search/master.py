@@ -219,7 +219,7 @@ class SplitMaster:
             self.crowded = plan.crowded | {each.bank for each in assignment.failures}
             self.assigned = (allocation, plan.reloads()) if plan.fixed else None
             # Assignment knows nothing of wide reads, so with narrowed lanes only its faults count.
-            if not self.cut_pool.true_bits:
+            if self.cut_pool.restricted or not self.cut_pool.true_bits:
                 self.excess = min(self.excess, self.search.offer(allocation) - self.promise)
 
     def reassign(self) -> None:
@@ -252,10 +252,10 @@ class SplitMaster:
         """While the solution is far from the bound, faults that weigh less are not worth any effort."""
         return max(self.promise - self.search.bound, self.excess if self.excess < math.inf else 0) / 100
 
-    def separate(self) -> None:
+    def separate(self, strongest: int = STRONGEST) -> None:
         """Add the smallest cuts that are new, against the faults of the last assignment."""
         self.reassign()
-        for strength in range(STRONGEST + 1):
+        for strength in range(strongest + 1):
             if self.faults and self.excess > 0 and not self.stale:
                 Separation(self.cut_pool, self.faults, strength).run(self._least)
 

@@ -49,8 +49,10 @@ def benders_rounds(master: SplitMaster) -> Iterator[None]:
     budget, approximated = master.budget, False
     while True:
         yield
-        if not master.solved:
-            seconds = lp_seconds(master.matrix.bulk)
+        seconds = lp_seconds(master.matrix.bulk)
+        # A solution that was carried over may show further faults, for less time than the LP takes.
+        patient = master.values is not None and seconds > master.seconds_to_build and _wants_cuts(master)
+        if not master.solved and not patient:
             if (seconds > LP_SHARE * budget.remaining and master.matrix.bulk > 3 * WINDOW) or (
                 seconds > QUICK_LP and not approximated
             ):
@@ -71,11 +73,18 @@ def benders_rounds(master: SplitMaster) -> Iterator[None]:
 
 
 def _wants_cuts(master: SplitMaster) -> bool:
-    """Whether assignment loses more than the relaxation leaves open, and there are new cuts against that."""
+    """Whether there are new cuts against what assignment loses, and it is time to build them in.
+
+    A proof needs the small ones anyway. Larger ones wait until it loses more than the relaxation leaves open.
+    """
+    if not master.has_time_to_rebuild:
+        return False
     lost = min(master.excess, (master.search.cost or math.inf) - master.promise)
-    if lost > master.promise - master.search.bound and master.has_time_to_rebuild:
+    if lost > master.promise - master.search.bound:
         master.separate()
-    return master.stale and master.has_time_to_rebuild
+    elif lost > 0 and not master.cut_pool.coarse and master.budget.remaining > 10 * master.seconds_to_build:
+        master.separate(strongest=0)
+    return master.stale
 
 
 def _by_simplex(

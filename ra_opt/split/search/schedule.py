@@ -10,14 +10,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ra_ir.errors import Infeasible
+from ra_ir.allocation import Allocation
+from ra_ir.check.checker import check
+from ra_ir.errors import IllegalAllocation, Infeasible
 from ra_ir.function import Function
 from ra_opt.search import Focus, Search
 from ra_opt.solvers.budget import OutOfTime
 from ra_opt.split.exact import ExactSearch
 from ra_opt.split.model.network import Network
 from ra_opt.split.model.sharing import define_parameters, true_bits, weaken
-from ra_opt.split.model.wide_reads import safely_narrowed, whole_moves
+from ra_opt.split.model.wide_reads import narrowed_for_reloads, whole_moves
 from ra_opt.split.regions import RegionSearch, quick_bound
 from ra_opt.split.search.annealing import Annealing
 from ra_opt.split.search.cut_pool import CutPool
@@ -126,9 +128,8 @@ def _relaxations(
 
     def rounds(inner: Search, allocating: bool = True) -> Iterator[None]:
         own = network if inner.prices is prices else Network(inner.prices)
-        cut_pool = CutPool(
-            not can_be_proved(own, search.budget), {} if allocating else true_bits(function, weaker)
-        )
+        narrowed = true_bits(function, inner.prices.function)
+        cut_pool = CutPool(not can_be_proved(own, search.budget), narrowed, restricted=allocating)
         master = SplitMaster(inner, own, cut_pool)
         masters.extend([master] if allocating else [])
         yield from benders_rounds(master)
@@ -137,10 +138,17 @@ def _relaxations(
         own = prices if weaker is function else replace(prices, function=weaker)
         yield from rounds(search.for_bounds(own), allocating=False)
 
+    def widened(allocation: Allocation) -> Allocation | None:
+        """None where register assignment, as a last resort, has spilled a copy that was cut short."""
+        with suppress(IllegalAllocation):
+            check(function, allocation := whole_moves(allocation))
+            return allocation
+        return None
+
     def for_allocations() -> Iterator[None]:
         with suppress(Infeasible):
-            own = replace(prices, function=safely_narrowed(network, define_parameters(function), weaker))
-            yield from rounds(search.for_allocations(own, whole_moves))
+            own = replace(prices, function=narrowed_for_reloads(define_parameters(function), weaker))
+            yield from rounds(search.for_allocations(own, widened))
 
     if weaker is function:
         return [_Strategy(rounds(search), lambda: 1)]
