@@ -85,8 +85,8 @@ class CutPool(Refinement):
     def add_overlap(self, network: Network, overlap: Overlap, strength: int) -> None:
         """By rising strength: follow one anchor, or each, or two copies of each, or the whole web."""
         lanes, instant, on_stack, webs = overlap.lanes, overlap.instant, overlap.on_stack, network.webs
-        if on_stack and instant < network.instant_count:
-            # Without points there, the relaxation would not say which lanes are in slots at the time.
+        if (on_stack or strength) and instant < network.instant_count:
+            # Without points there, the relaxation would not say where the lanes are at the time.
             block = network.block_at(instant)
             index = max(0, network.instruction_at(block, instant + 1))
             self.split_points.update((lane, block, index) for lane in (lanes[0], lanes[-1]))
