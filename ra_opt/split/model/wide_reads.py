@@ -43,8 +43,8 @@ def add_wide_reads(model: Relaxation, true_bits: Mapping[Lane, int], restrict: b
                 _restrict(model, segment, before, after, [intact.get(end, ONE) for end in segment.ends])
             elif ends := [intact[end] for end in segment.ends if end in intact and not end.is_def]:
                 plus, minus = _reloads(model, segment)
-                for each in ends:
-                    program.at_most([each, *minus], [after, *plus])
+                for end in ends:
+                    program.at_most([end, *minus], [after, *plus])
 
 
 def _restrict(
