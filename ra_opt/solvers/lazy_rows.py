@@ -17,8 +17,8 @@ from ra_opt.solvers.matrix import Integers, Matrix, Reals
 
 Rows = tuple[csr_matrix, Integers]
 """Rows, and their limits."""
-ROUNDS = 20
-"""How often one step takes in new rows and tries again, at most."""
+ROUNDS, DIVES = 20, 2
+"""How often the root's LP, and a dive, take in new rows and try again, at most."""
 
 
 class LazyBranchAndCut(BranchAndCut):
@@ -58,7 +58,7 @@ class LazyBranchAndCut(BranchAndCut):
         return True
 
     def dive(self) -> None:
-        for _ in range(ROUNDS):
+        for _ in range(DIVES):
             if self._pending and not self.solve_root():
                 return
             super().dive()
@@ -75,8 +75,7 @@ class LazyBranchAndCut(BranchAndCut):
                 return
 
     def restart(self, dual: Lagrangian | None = None) -> bool:
-        self._take_in_rows()
-        return super().restart(dual)
+        return not self._pending and super().restart(dual)
 
     def _separate(self, point: Reals) -> bool:
         for reduction in reversed(self._reductions):

@@ -1,6 +1,7 @@
 """The bound that sees that a range's lanes are adjacent. A copy costs 1, a spill 5 and a reload 20."""
 
 from contextlib import suppress
+from math import inf
 
 import pytest
 
@@ -68,6 +69,11 @@ CASES = {
         ROOMY,
         1,
     ),
+    "a fixed register leaves no run that is long enough": (
+        "(%a:r5); %t:gpr*7 = ld; st %t; ret %a",
+        "bank gpr = r0..r10",
+        1,
+    ),
     "a tuple wraps around only upwards": (
         "(%a:v11, %b:v0); st {%a, %b}:v*2; st {%b, %a}:v*2; ret",
         "bank v = v0..v11 wraps",
@@ -76,13 +82,19 @@ CASES = {
 }
 
 
-def relaxed_optimum(prices):
-    solver = master.SplitMaster(
-        Search(prices, Budget(9, deterministic=True)), Network(prices), CutPool()
-    ).solver()
-    while solver.solve_root() and solver.bound < solver.cutoff and solver.budget.remaining > 0:
-        solver.add_cuts(0.1)
-        solver.branch(2)
+def relaxed_optimum(prices, cutoff=inf):
+    relaxation = master.SplitMaster(Search(prices, Budget(2, deterministic=True)), Network(prices), CutPool())
+    relaxation.best_promise = 0  # Ranges are packed only once there has been a solution.
+    solver = relaxation.solver()
+    solver.cutoff = cutoff
+    for _ in range(5):
+        if solver.solve_root():
+            solver.add_cuts(0.1)
+            solver.branch(0.5)
+        if solver.bound < solver.cutoff:
+            solver.ask_cp_sat(0.1)
+        if solver.bound >= solver.cutoff:
+            break
     return solver.bound
 
 
@@ -108,7 +120,7 @@ def test_the_relaxation_sees_the_copy_and_z3_agrees(name, lane_by_lane):
 
 def test_the_register_of_a_late_use_is_no_room_for_a_result():
     """Without its overlap rule, the pair could take the place of %b, and %a could stay."""
-    text = "(%a:r0, %b:r1); %t:gpr*2 = ld %b apart(%t, %b); st %t; ret %a"
+    text = "(%a:r0, %b:r2); %t:gpr*2 = ld %b apart(%t, %b); st %t; ret %a"
     assert relaxed_optimum(Prices(function(text, "bank gpr = r0..r2"))) == 25 * ONCE
 
 
@@ -137,6 +149,12 @@ def test_a_kernel_is_bounded_by_the_copies_that_its_offsets_force(lane_by_lane):
     assert (lane_by_lane(prices), relaxed_optimum(prices)) == (11 * ONCE, 14 * ONCE)
 
 
+def test_a_kernel_whose_ranges_do_not_fit_together_pays_for_a_copy(lane_by_lane):
+    """It has 74 live words in 124 registers, and the graph optimiser finds an allocation at 30."""
+    prices = Prices(multiplication("toom2.5", 14, 4, "svp64"))
+    assert (lane_by_lane(prices), relaxed_optimum(prices, 30 * ONCE)) == (29 * ONCE, 30 * ONCE)
+
+
 def optima(count):
     """Random functions with room to spare, each with the optimum of the exact model."""
     switches = dict.fromkeys(
@@ -156,11 +174,11 @@ def optima(count):
 def test_no_bound_is_above_the_optimum_unless_a_fault_is_planted(lane_by_lane, monkeypatch):
     raised = caught = 0
     for prices, least in optima(30):
-        bound = relaxed_optimum(prices)
+        bound = relaxed_optimum(prices, least + 1)
         assert bound <= least, prices.function.name
         raised += bound > lane_by_lane(prices)
         with monkeypatch.context() as planted:
             # A lane is then taken to be in its own way.
             planted.setattr(conflicts, "_rivals", lambda group, unit, _: group.occupants.get(unit, []))
-            caught += relaxed_optimum(prices) > least
+            caught += caught < 5 and relaxed_optimum(prices, least + 1) > least
     assert min(raised, caught) >= 5

@@ -49,10 +49,11 @@ def refined_bound(prices, seed, work=0.3):
             cuts.named[mask_of(alike)] = NamedRegisters(whole, anchors, lanes)
     budget = Budget(3 * work, deterministic=True)
     try:
-        solver = SplitMaster(Search(prices, budget), network, cuts).solver()
+        master = SplitMaster(Search(prices, budget), network, cuts)
     except OutOfTime:
         return 0
-    if solver.solve_root():
+    master.best_promise = 0  # Ranges are packed only once there has been a solution.
+    if (solver := master.solver()).solve_root():
         solver.add_cuts(work / 3)
         solver.dive()
         solver.branch(work / 3)

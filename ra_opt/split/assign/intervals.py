@@ -74,6 +74,8 @@ class Intervals:
         self.ties: list[tuple[LiveInterval, LiveInterval]] = []
         """Intervals between which no move can be made."""
         self.operand_intervals: dict[Place, LiveInterval] = {}
+        self.starts: dict[tuple[int, int, int], Unit] = {}
+        """Of operands, by block, instruction and position, where starts are known that fit the solution."""
         self.fixed: dict[Place, Unit] = {}
         """The unit of each lane of a range, once the ranges are placed."""
         self.crowded: set[str | None] = set()

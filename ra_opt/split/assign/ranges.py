@@ -84,8 +84,15 @@ class _Groups:
         self.offset: dict[Member, int] = defaultdict(int)
         self.taken = [0] * len(self.units)
         self.start: dict[OperandAt, int] = {}
-        self.merge_groups()
-        self.place_groups()
+        if bank and all(at in plan.starts for at, width in self.width.items() if width > 1):
+            self.start = {at: plan.starts[at] - self.units.start for at in self.width if at in plan.starts}
+            for at, start in plan.starts.items():
+                operand = self.function.blocks[at[0]].instructions[at[1]].operands[at[2]]
+                if len(operand.lanes) == 1 and operand.cls.bank == bank and at not in self.width:
+                    plan.fixed[*at, 0] = start
+        else:
+            self.merge_groups()
+            self.place_groups()
 
     def starts(self, at: OperandAt) -> list[Unit]:
         instruction = self.instructions[at]
@@ -239,6 +246,8 @@ class _Groups:
             else:
                 raise GaveUp("an instruction's ranges found no units")
             for position, location in locations.items():
-                for offset, unit in enumerate(location) if len(location) > 1 else ():
+                for offset, unit in (
+                    enumerate(location) if len(location) > 1 or (*site, position) in self.plan.starts else ()
+                ):
                     self.plan.fixed[*site, position, offset] = unit
                     self.plan.paid |= 1 << unit if unit < STACK else 0

@@ -108,6 +108,11 @@ class Annealing:
                 before, left = self.search.cost, budget.remaining - 5 * converting
                 if left < 0:
                     return
+                if (assigned := self._assigned()) and self.masters[0].is_packed:
+                    # Its operands are where they should be, and only its lanes need routes.
+                    self.masters[0].is_packed = False
+                    self._run(bank, assigned, WARM[2], self.lanes[bank] * FIRST_RUN, converting)
+                    yield
                 # A run from the top is worth its time only if that is more than the last one had.
                 if number and left < seconds / GROWTH:
                     self._run(bank, self._best(), WARM[1], math.inf, converting)

@@ -6,6 +6,7 @@ that costs more than the solution promised, the cut pool grows, and the relaxati
 
 import math
 import random
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain, repeat, zip_longest
 
@@ -14,6 +15,7 @@ import numpy as np
 from ra_ir.allocation import Allocation
 from ra_ir.cost import charges
 from ra_ir.errors import GaveUp, Infeasible
+from ra_ir.machine import Unit
 from ra_opt.search import Search
 from ra_opt.solvers.branching import BranchAndCut
 from ra_opt.solvers.lagrangian import Lagrangian
@@ -28,9 +30,10 @@ from ra_opt.split.assign.intervals import Intervals, Reloads
 from ra_opt.split.assign.operands import attach_operands
 from ra_opt.split.assign.routing import route
 from ra_opt.split.model.adjacency.path_cuts import Adjacency
+from ra_opt.split.model.adjacency.stretches import OperandAt
 from ra_opt.split.model.network import Network
 from ra_opt.split.search.cut_pool import STRONGEST, CutPool
-from ra_opt.split.search.lazy_cuts import broken_path_cuts
+from ra_opt.split.search.lazy_cuts import LazyCuts
 from ra_opt.split.search.separation import Faults, Separation
 from ra_opt.split.search.windows import block_windows, costliest_webs, web_windows
 
@@ -65,6 +68,8 @@ class SplitMaster:
         """For a function with ranges, the last allocation made, and the reloads that its solution had."""
         requirements = (each for point in network.points for each in point.requirements)
         self._range_lanes = sum(len(each.operand.lanes) > 1 for each in requirements)
+        self.is_packed = False
+        """Whether the operands of that allocation are just where the solution counts on them to be."""
         self._is_traced = (
             network.function.has_ranges and TRACING * len(network.points) < self.budget.remaining
         )
@@ -90,7 +95,7 @@ class SplitMaster:
 
     def rebuild(self, most: float) -> None:
         """Build, and repair the solution where the new cuts rule it out, in a share of `most` of it."""
-        matrix, values = self.matrix, self.values
+        matrix, values = self.matrix, self.values if self._built >= 0 else None
         self.build()
         if values is not None and self.matrix.size > CARRIED_FROM:
             self.adopt(carry_over(matrix, values, self.matrix, self.budget, most))
@@ -132,9 +137,9 @@ class SplitMaster:
     def _broken_path_cuts(self, point: Reals) -> Rows | None:
         if self.adjacency is None:
             return None
-        return broken_path_cuts(
-            self.adjacency, self.substitution, self.cut_pool.path_cuts, self.budget, point
-        )
+        # The first solution need not fit, since none may: it is where annealing starts.
+        cuts = LazyCuts(self.adjacency, self.substitution, self.cut_pool.path_cuts, self.budget)
+        return cuts.broken_by(point, packing=self.best_promise < math.inf)
 
     def take(self, solver: BranchAndCut) -> None:
         """Exchange what is new with a solver of the whole relaxation."""
@@ -195,10 +200,12 @@ class SplitMaster:
             if self._broken_path_cuts(values.astype(float)):  # Rounding and windows know only what is built.
                 self._built = -1
             self.assign()
+            if self.crowded and self.excess > 0 and not self.stale:
+                self._assign_as_packed(values)
             if self.excess > NOTABLE * self.promise and self.has_time_to_rebuild:
                 self.reassign()
 
-    def assign(self, attempt: int = 0) -> None:
+    def assign(self, attempt: int = 0, starts: Mapping[OperandAt, Unit] | None = None) -> None:
         """Offer the allocation that the solution stands for. Later attempts make their choices at random."""
         if self.values is None or self.search.proved:
             return
@@ -208,6 +215,7 @@ class SplitMaster:
         self.budget.charge(ASSIGNING * self.matrix.size + placing + 0.002)
         values = self.substitution.restored(self.values).tolist()
         plan = Intervals(self.model, values, self._labelling, self.chance if attempt else None)
+        plan.starts.update((starts or {}).items())
         self.crowded = {bank.name for bank in self.network.function.machine.banks}
         with suppress(GaveUp):
             attach_operands(plan, self.chance if attempt else None)
@@ -217,10 +225,17 @@ class SplitMaster:
             self.faults = Faults(plan, assignment, emitter, assignment.overlaps)
             allocation = emitter.run()
             self.crowded = plan.crowded | {each.bank for each in assignment.failures}
-            self.assigned = (allocation, plan.reloads()) if plan.fixed else None
+            self.assigned, self.is_packed = (allocation, plan.reloads()) if plan.fixed else None, False
             # Assignment knows nothing of wide reads, so with narrowed lanes only its faults count.
             if self.cut_pool.restricted or not self.cut_pool.true_bits:
                 self.excess = min(self.excess, self.search.offer(allocation) - self.promise)
+
+    def _assign_as_packed(self, values: Integers) -> None:
+        restored = self.substitution.restored(values).tolist()
+        if self.adjacency and (starts := self.adjacency.starts(restored, self.budget)):
+            before = self.assigned
+            self.assign(starts=starts)
+            self.is_packed = self.assigned is not before
 
     def reassign(self) -> None:
         """Label the copies of the webs that overlapped themselves, and then assign again."""

@@ -65,6 +65,7 @@ class Operands:
         self.occupants: dict[OperandAt, list[tuple[int, Occupant]]] = {}
         self.rules: dict[OperandAt, list[tuple[OperandAt, set[int]]]] = defaultdict(list)
         """For each operand, others with the distances from its start at which they may not start."""
+        self.stackable: set[OperandAt] = set()
         self.ties: list[Difference] = []
         self._first_fixed: dict[Bank, OperandAt] = {}
         for number, block in enumerate(network.function.blocks):
@@ -84,6 +85,7 @@ class Operands:
             ):
                 continue
             self.bank[name], self.starts[name] = bank, starts
+            self.stackable.update([] if operand.stack_price is None else [name])
             instant = 1 << network.read(block, index) + operand.is_def
             self.occupants[name] = [
                 (offset, Occupant(instant, lane, name, None))
@@ -242,6 +244,16 @@ class Groups:
                         (pending.append if fact else pending.appendleft)((other, name, fact))
 
     def _cut(self, ends: list[OperandAt], facts: Iterable[Fact | None]) -> None:
+        self.cuts.append(self.holding_together(ends, facts))
+
+    def in_registers(self, bank: Bank) -> list[Group]:
+        """The groups of a bank, less those that may be on the stack."""
+        stackable = self.operands.stackable
+        groups = (each for each in dict.fromkeys(self.group.values()) if each.bank == bank)
+        return [each for each in groups if each.starts and not stackable.issuperset(each.members)]
+
+    def holding_together(self, ends: list[OperandAt], facts: Iterable[Fact | None]) -> PathCut:
+        """`facts`, and the differences on the shortest paths from the first of `ends` to the others."""
         found, missing, steps = set(facts), set(ends), {}
         for name, before, fact in self._search(ends[0]):
             steps[name] = before, fact
@@ -252,7 +264,7 @@ class Groups:
             while name != ends[0]:
                 name, fact = steps[name]
                 found.add(fact)
-        self.cuts.append(frozenset(each for each in found if each))
+        return frozenset(each for each in found if each)
 
 
 def _rivals(group: Group, unit: int, occupant: Occupant) -> list[Occupant]:

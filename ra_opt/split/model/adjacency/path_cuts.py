@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Sequence
 from random import Random
 
+from ra_ir.machine import Unit
+from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import Variable
 from ra_opt.split.model.adjacency.conflicts import Groups, Operands, PathCut
+from ra_opt.split.model.adjacency.packing import Packing
+from ra_opt.split.model.adjacency.stretches import OperandAt
 from ra_opt.split.model.adjacency.traces import Difference, Fact, Traces
 from ra_opt.split.model.relaxation import Relaxation
 
@@ -45,3 +49,17 @@ class Adjacency:
         return [
             cut for cut in dict.fromkeys(groups.cuts) if sum(1 - truths[each] for each in cut) < 1 - LEAST
         ]
+
+    def packings(self, values: Sequence[float], budget: Budget) -> list[Packing]:
+        """For an integer solution without conflicts, one for each bank that has ranges."""
+        groups = Groups(self.operands)
+        for fact in self.truths(values):
+            groups.add(fact)
+        banks = dict.fromkeys(point.bank for point in self.traces.stretches.operands)
+        return [Packing(groups, bank, budget) for bank in banks]
+
+    def starts(self, values: Sequence[float], budget: Budget) -> dict[OperandAt, Unit]:
+        """Starts that carry out such a solution, in the banks where there are any."""
+        found = {name: start for each in self.packings(values, budget) for name, start in each.starts.items()}
+        repeats = self.traces.stretches.repeats.items()
+        return {name: found[first] for name, first in repeats if first in found} | found

@@ -51,13 +51,20 @@ class Stretches:
         self.network = network
         self.operands: dict[ProgramPoint, list[Requirement]] = defaultdict(list)
         """The def at each point, or the uses there that are traced."""
+        self.repeats: dict[OperandAt, OperandAt] = {}
+        """Uses that are left out, each with an earlier one that is like it."""
         self._inward: dict[ProgramPoint, list[Stretch]] = {}
         points_in: dict[int, list[ProgramPoint]] = defaultdict(list)
         for point in network.points:
             if point.lane != UNDEFINED and point.bank.copyable:
                 points_in[network.webs[point.lane]].append(point)
+        with_ranges = {point.bank for point in network.points if any(map(_is_wide, point.requirements))}
         for points in points_in.values():
-            if any(_is_wide(each) for point in points for each in point.requirements):
+            # A lane in a fixed register cuts its bank in two, so that a range may find no room.
+            matters = (
+                _is_wide(each) or each.units.bit_count() == 1 for p in points for each in p.requirements
+            )
+            if points[0].bank in with_ranges and any(matters):
                 self._choose_operands(points)
 
     def _choose_operands(self, web: list[ProgramPoint]) -> None:
@@ -87,6 +94,9 @@ class Stretches:
             if all(other.tied != each.position for other in operands):
                 alike[each.block, point.lane, each.offset, (each.operand.lanes, each.units)].append(each)
         repeats = {each for same in alike.values() for each in same[1:-1]}
+        self.repeats |= {
+            OperandAt.of(each): OperandAt.of(same[0]) for same in alike.values() for each in same[1:-1]
+        }
         return [(point, each) for point, each in uses if each not in repeats]
 
     def inward(self, point: ProgramPoint) -> list[Stretch]:
