@@ -143,12 +143,12 @@ private:
   }
 
   void analyseAgain(MachineFunction &MF) {
-    std::vector<MachineOperand *> Kills; // LiveIntervals takes away some of these flags.
-    for (MachineBasicBlock &Block : MF)
-      for (MachineInstr &MI : Block)
-        for (MachineOperand &Operand : MI.all_uses())
-          if (Operand.isKill())
-            Kills.push_back(&Operand);
+    // Nothing needs the live ranges of physical registers. LiveIntervals would make them for each live-in,
+    // take away kill flags meanwhile, and fail where a register is read in whole but was defined only in
+    // part.
+    std::vector<std::vector<MachineBasicBlock::RegisterMaskPair>> LiveIns(MF.size());
+    for (auto [Block, Own] : zip(MF, LiveIns))
+      Block.clearLiveIns(Own);
     static_cast<Pass &>(getAnalysis<DebugPass>()).releaseMemory();
     SmallVector<FunctionPass *> Stale;
     for (StringRef Name : Analyses)
@@ -163,8 +163,9 @@ private:
       Analysis->runOnFunction(MF.getFunction());
       Analysis->getResolver()->clearAnalysisImpls(); // It will use those again for the next function.
     }
-    for (MachineOperand *Operand : Kills)
-      Operand->setIsKill();
+    for (auto [Block, Own] : zip(MF, LiveIns))
+      for (const auto &LiveIn : Own)
+        Block.addLiveIn(LiveIn);
   }
 };
 
