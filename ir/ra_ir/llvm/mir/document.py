@@ -5,11 +5,10 @@ Whatever allocation does not change is kept as text, so it goes back to LLVM exa
 
 import json
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
-
-import yaml
 
 from ra_ir.errors import InputError
 from ra_ir.llvm.mir.frame import STACK_ALIGNMENT, Frame
@@ -25,6 +24,8 @@ class MirFunction:
     sections: dict[str, str]
     """The text of each top-level key, with the key."""
     lines: dict[str, int]
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Top-level keys that come as values, and not as text. Each scalar is a string."""
 
     @cached_property
     def name(self) -> str:
@@ -51,8 +52,12 @@ class MirFunction:
         return int(text)
 
     def _load(self, key: str, kind: type) -> Any:
+        if key not in self.sections:
+            return kind(self.values.get(key, kind()))
+        import yaml  # It takes a while to load, and the plugin has no need of it.
+
         try:
-            found = yaml.load(self.sections[key], yaml.CBaseLoader) if key in self.sections else {}
+            found = yaml.load(self.sections[key], yaml.CBaseLoader)
         except yaml.YAMLError as error:
             cause = getattr(error, "problem", None) or "it is no YAML"
             raise InputError(f"cannot read `{key}`: {cause}", line=self.lines[key]) from None

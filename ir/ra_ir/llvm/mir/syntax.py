@@ -1,18 +1,19 @@
 """The body of a MIR function, as text: blocks, instructions and operands. It knows no target."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ra_ir.errors import InputError
 
 CERTAIN = 1 << 31
 """The probability of an edge that is always taken."""
+_DEBUG = frozenset(("DBG_VALUE", "DBG_VALUE_LIST", "DBG_INSTR_REF", "DBG_PHI", "DBG_LABEL"))
 
 
-class Reg(NamedTuple):
+class Reg(Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
     """A register operand. Every other operand is just its text."""
 
     name: str
@@ -43,8 +44,7 @@ MirOperand = Reg | str
 IMPLICIT = frozenset({"implicit"})
 
 
-@dataclass(frozen=True)
-class MirInstruction:
+class MirInstruction(Struct, frozen=True, gc=False):
     opcode: str
     operands: tuple[MirOperand, ...] = ()
     """In LLVM's order, which starts with the defs that are written left of the opcode."""
@@ -56,13 +56,13 @@ class MirInstruction:
 
     @property
     def is_debug(self) -> bool:
-        return self.opcode.startswith("DBG_")
+        return self.opcode in _DEBUG
 
-    def registers(self) -> Iterator[tuple[int, Reg]]:
-        return ((index, each) for index, each in enumerate(self.operands) if isinstance(each, Reg))
+    def registers(self) -> list[tuple[int, Reg]]:
+        return [(index, each) for index, each in enumerate(self.operands) if type(each) is Reg]
 
     def explicit(self) -> list[MirOperand]:
-        return [each for each in self.operands if isinstance(each, str) or not each.is_implicit]
+        return [each for each in self.operands if isinstance(each, str) or "implicit" not in each.flags]
 
     def targets(self) -> list[int]:
         """The numbers of the blocks that it names."""
@@ -70,8 +70,7 @@ class MirInstruction:
         return [int(match[1]) for match in named if match]
 
 
-@dataclass
-class MirBlock:
+class MirBlock(Struct):
     number: int
     label: str
     """The whole label, such as `bb.3 (%ir-block.7)`."""
@@ -105,6 +104,8 @@ _COMMENT = re.compile(r'("[^"]*"|(?<=[,\s])-?\d+ /\*(?:(?!\*/).)*\*/)|/\*.*?\*/|
 """Group 1 is what stays: a string, or an immediate with the comment in which llc spells out its meaning."""
 _HEAD = re.compile(r'(?:([^="]*?)\s*=\s*)?((?:[a-z][-a-z]*\s+)*)([A-Za-z]\w*)\b\s*(.*)')
 _PIECE = re.compile(r'"[^"]*"|/\*.*?\*/|::|[(),]')
+_NESTED = re.compile(r'["/]|\([^)]*(?:[(,]|$)')
+"""Where this is not found, every comma ends an operand."""
 _REGISTER = re.compile(
     r"([-a-z\s]*)(\$(?!noreg\b)\w+|%[-\w$]+)(?:\s*\.\s*([a-z]\w*))?(?:\s*:\s*(\w+))?"
     r"\s*(?:\(\s*tied-def\s+(\d+)\s*\))?"
@@ -126,14 +127,14 @@ def parse_body(text: str, first_line: int) -> list[MirBlock]:
         if ";" in line or "/*" in line:
             line = _COMMENT.sub(lambda match: match[1] or " ", line)
         line = line.strip()
-        if label := _LABEL.fullmatch(line):
+        if line.startswith("bb.") and (label := _LABEL.fullmatch(line)):
             blocks.append(MirBlock(int(label[2]), label[1], line=number))
             line = label[3]
         if not line:
             continue
         if not blocks:
             raise InputError("expected a block's label, such as `bb.0:`", line=number)
-        if not (listing := _LIST.fullmatch(line)):
+        if not (line.startswith(("successors", "liveins")) and (listing := _LIST.fullmatch(line))):
             blocks[-1].instructions.append(parse_instruction(line, number))
             continue
         listed = list(filter(None, re.sub(r"/\*.*?\*/|\s", "", listing[2]).split(",")))
@@ -157,23 +158,38 @@ def _parse_successors(listed: list[str], number: int) -> dict[int, int]:
 
 
 def parse_instruction(text: str, line: int | None = None) -> MirInstruction:
+    try:
+        return replace(_parse_instruction(text), line=line)
+    except InputError as error:
+        raise InputError(error.cause, line=line) from None
+
+
+@lru_cache(maxsize=1 << 12)
+def _parse_instruction(text: str) -> MirInstruction:
     if text == "}":
-        return MirInstruction("BUNDLE", line=line)
+        return MirInstruction("BUNDLE")
     if not (head := _HEAD.fullmatch(text)):
-        raise InputError(f"`{text[:80]}` is no instruction", line=line)
-    defs = [_parse_operand(each.strip()) for each in head[1].split(",")] if head[1] else []
+        raise InputError(f"`{text[:80]}` is no instruction")
+    defs = [_parse_operand(each) for each in head[1].split(",")] if head[1] else []
     if not all(isinstance(each, Reg) for each in defs):
-        raise InputError(f"`{head[1][:80]}` is no list of registers", line=line)
+        raise InputError(f"`{head[1][:80]}` is no list of registers")
     pieces, memory = _split_operands(head[4])
-    pieces = [each if '"' in each else " ".join(each.split()) for each in pieces]
-    operands: list[MirOperand] = [each._replace(is_def=True) for each in defs if isinstance(each, Reg)]
-    operands += [_parse_operand(each) for each in pieces if not each.startswith(_TRAILERS)]
-    trailers = tuple(each for each in pieces if each.startswith(_TRAILERS))
-    return MirInstruction(head[3], tuple(operands), tuple(head[2].split()), trailers, memory, line)
+    operands: list[MirOperand] = [replace(each, is_def=True) for each in defs if isinstance(each, Reg)]
+    trailers = []
+    for each in map(_parse_operand, pieces):
+        if isinstance(each, str) and each.startswith(_TRAILERS):
+            trailers.append(each)
+        else:
+            operands.append(each)
+    return MirInstruction(head[3], tuple(operands), tuple(head[2].split()), tuple(trailers), memory)
 
 
 def _split_operands(text: str) -> tuple[list[str], str]:
     """The operands, cut at the commas outside brackets, strings and comments, and the memory operands."""
+    listed, _, memory = text.partition("::")
+    if not _NESTED.search(listed):
+        pieces = listed.split(",")
+        return pieces if pieces[-1].strip() else pieces[:-1], memory.strip()
     pieces, start, end, depth = [], 0, len(text), 0
     for match in _PIECE.finditer(text):
         if match[0] in "()":
@@ -191,6 +207,7 @@ def _split_operands(text: str) -> tuple[list[str], str]:
 
 @lru_cache(maxsize=1 << 14)
 def _parse_operand(text: str) -> MirOperand:
+    text = text.strip() if '"' in text else " ".join(text.split())
     if text == "_":
         return "$noreg"
     match = _REGISTER.fullmatch(text)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from io import BufferedRWPair
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,6 +26,8 @@ Choose = Callable[[Record], Allocation | None]
 
 _SUSPECTS = 3
 """How many functions are blamed in turn for a compiler that fails, before all are declined."""
+_LONG_PATH = 80
+"""The path of a socket has at most 107 bytes."""
 
 
 class Compilation(NamedTuple):
@@ -69,13 +71,23 @@ def _complaint(process: subprocess.CompletedProcess[bytes]) -> str:
     return next(telling, f"it ended with status {process.returncode}").strip("* ")[:300]
 
 
+def _spillable_classes(triple: str, tables: str) -> list[str]:
+    """LLVM has no spill for some tuples of integer registers, and may crash if it is asked for one."""
+    try:
+        machine = registers_of(triple, tables).machine
+    except Unsupported:
+        return []
+    spillable = (cls for cls in machine.classes if cls.bank.spillable)
+    return [cls.name for cls in spillable if cls.width == 1 or cls.bank is not machine.banks[0]]
+
+
 class _Session:
     def __init__(
         self, command: Sequence[str], choose: Choose | None, stdin: bytes | None, cwd: Path | None
     ) -> None:
         self.command, self.choose, self.stdin, self.cwd = command, choose, stdin, cwd
         self.tables: dict[object, str] = {}
-        self.chosen: dict[str, Allocation | None] = {}
+        self.chosen: dict[object, Allocation | None] = {}
         self.failures: dict[str, str] = {}
 
     def compile_until_checked(self) -> Compilation:
@@ -90,7 +102,7 @@ class _Session:
         self.planned: list[str] = []
         # The listener closes first, so that a compiler which is left waiting by an exception ends.
         with (
-            TemporaryDirectory() as folder,
+            TemporaryDirectory(dir=None if len(os.fsencode(gettempdir())) < _LONG_PATH else "/tmp") as folder,
             ThreadPoolExecutor(1) as pool,
             socket.socket(socket.AF_UNIX) as listener,
         ):
@@ -123,14 +135,7 @@ class _Session:
         features = tuple(heading.pop("features"))
         if (subtarget := (triple, heading["version"], heading.pop("processor"), features)) not in self.tables:
             self.tables[subtarget] = channel.ask({"request": "tables"})
-        classes = []
-        with suppress(Unsupported):
-            known = registers_of(triple, self.tables[subtarget]).classes
-            classes = [
-                name
-                for name, cls in known.items()
-                if cls.bank.spillable and (cls.width == 1 or cls.bank.name != "gpr")
-            ]
+        classes = _spillable_classes(triple, self.tables[subtarget])
         description = channel.ask({"request": "function", "classes": classes})
         record = Record(**heading, features=features, tables=self.tables[subtarget], description=description)
         self.records.append(record)
@@ -138,34 +143,29 @@ class _Session:
             self.records[-1] = replace(record, allocated=channel.ask({"request": "decline"}))
 
     def apply(self, record: Record, channel: "_Channel", has_variables: bool) -> bool:
-        """Whether the function has been changed."""
+        """Whether the plugin was asked to change the function."""
         from ra_ir.check.checker import check
         from ra_ir.llvm.plugin.plan import make_plan
-        from ra_ir.llvm.plugin.variables import Debug
 
         assert self.choose
-        if (key := record.fingerprint) not in self.chosen:
-            self.chosen[key] = self.choose(record)
-        if (allocation := self.chosen[key]) is None or key in self.failures:
+        if (asked := (record.source, record.name, record.fingerprint)) not in self.chosen:
+            self.chosen[asked] = self.choose(record)
+        if (allocation := self.chosen[asked]) is None or record.fingerprint in self.failures:
             return False
-        is_changed = False
+        count = len(self.planned)
         try:
             check(record.function, allocation)
-            debug = []
-            self.planned.append(key)
-            is_changed = True
-            if has_variables:
-                debug = msgspec.json.decode(channel.ask({"request": "variables"}), type=list[Debug])
-            applied = record.read_back(channel.ask(make_plan(record.lifted, allocation, debug)))
-            check(record.function, applied)
-            self.applied[key] = applied
+            self.planned.append(record.fingerprint)
+            variables = msgspec.json.decode(channel.ask({"request": "variables"})) if has_variables else []
+            listing = channel.ask(make_plan(record.lifted, allocation, variables))
+            self.applied[record.fingerprint] = record.read_back(listing, checked=True)
         except ConnectionError:
             raise
-        except Exception as error:  # Whatever goes wrong in ra-opt, the build must go on.
-            self.failures[key] = (
-                str(error) if isinstance(error, RaError) else f"{type(error).__name__}: {error}"
-            )
-        return is_changed
+        except RaError as error:
+            self.failures[record.fingerprint] = str(error)
+        except Exception as bug:  # Whatever goes wrong in ra-opt, the build must go on.
+            self.failures[record.fingerprint] = f"{type(bug).__name__}: {bug}, which is a bug"
+        return len(self.planned) > count
 
 
 class _Channel(NamedTuple):

@@ -19,7 +19,8 @@ _SLOT_ACCESS = re.compile(r"\((load|store) \(s(\d+)\) \w+ (%stack\.\d+)\)")
 """The plugin's own listing gives no sizes, so this finds only the accesses that are new."""
 
 
-def make_plan(lifted: LiftedFunction, allocation: Allocation, debug: list[Debug]) -> dict[str, Any]:
+def make_plan(lifted: LiftedFunction, allocation: Allocation, variables: list[list[Any]]) -> dict[str, Any]:
+    debug = [Debug(*each) for each in variables]
     writer = DebugWriter(lifted, allocation, debug) if debug else Writer(lifted, allocation)
     blocks, tables = writer.run()
     operations = (origin.operation for block in lifted.origins for origin in block)

@@ -70,12 +70,12 @@ class Record:
             raise Unsupported("the options changed the function before its registers were allocated")
         if other.allocated is None:
             raise Unsupported("LLVM's allocator did not finish it")
-        return self.read_back(other.allocated)
+        return self.read_back(other.allocated, checked=False)
 
-    def read_back(self, listing: str) -> Allocation:
+    def read_back(self, listing: str, checked: bool) -> Allocation:
         from ra_ir.llvm.plugin.translation import read_back
 
-        return read_back(self.lifted, msgspec.json.decode(listing))
+        return read_back(self.lifted, msgspec.json.decode(listing), checked)
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,5 @@
 """Hands what the plugin has said of a function to the reader that MIR text goes through too."""
 
-import json
 import re
 from copy import copy
 from typing import Any
@@ -47,12 +46,12 @@ def lift(name: str, registers: TargetFacts, description: Json) -> LiftedFunction
         raise Unsupported(error.cause) from None
 
 
-def read_back(lifted: LiftedFunction, listing: Json) -> Allocation:
+def read_back(lifted: LiftedFunction, listing: Json, checked: bool) -> Allocation:
     """Raise `Unsupported` for what is no allocation of the input, and `IllegalAllocation` for a fault."""
     facts = lifted.registers.facts
     _learn(facts, listing)
     try:
-        allocation = read_allocation(lifted, _function(lifted.function.name, listing))
+        allocation = read_allocation(lifted, _function(lifted.function.name, listing), checked)
     except InputError as error:
         raise Unsupported(error.cause) from None
     if taken := (_reserved(facts, listing) - lifted.registers.unusable) & allocation.registers():
@@ -63,11 +62,8 @@ def read_back(lifted: LiftedFunction, listing: Json) -> Allocation:
 
 
 def _function(name: str, listing: Json) -> MirFunction:
-    sections = {
-        key: f"{key}: {json.dumps(value)}\n" for key, value in (listing["sections"] | {"name": name}).items()
-    }
-    sections["body"] = f"body: |\n{listing['body']}"
-    return MirFunction(sections, dict.fromkeys(sections, 0))
+    values = listing["sections"] | {"name": name}
+    return MirFunction({"body": f"body: |\n{listing['body']}"}, dict.fromkeys((*values, "body"), 0), values)
 
 
 def _learn(facts: TargetFacts, listing: Json) -> None:
@@ -79,7 +75,7 @@ def _learn(facts: TargetFacts, listing: Json) -> None:
 
 
 def _bits(facts: TargetFacts, names: list[str]) -> dict[Unit, int]:
-    return facts.bits_by_unit(f"${name}" for name in names)
+    return facts.bits_by_unit(["$" + name for name in names])
 
 
 def _reserved(facts: TargetFacts, listing: Json) -> frozenset[Unit]:

@@ -1,9 +1,11 @@
 """The control flow of a MIR function: successors, terminators, and which edges can be split."""
 
+from functools import cached_property
+
 from ra_ir.analysis.flow import reverse_postorder
 from ra_ir.errors import InputError, Unsupported
 from ra_ir.llvm.mir.document import MirFunction
-from ra_ir.llvm.mir.syntax import BLOCK, CERTAIN, MirBlock, MirInstruction
+from ra_ir.llvm.mir.syntax import BLOCK, CERTAIN, MirBlock, MirInstruction, Reg
 from ra_ir.llvm.read.early_exits import cut_at_exits
 from ra_ir.llvm.target.facts import TargetFacts
 from ra_ir.llvm.target.function_facts import EarlyExits
@@ -15,6 +17,9 @@ class Control:
     def __init__(self, function: MirFunction, facts: TargetFacts, exits: EarlyExits | None = None) -> None:
         self.facts, self.exits = facts, exits
         self.blocks = blocks = function.blocks()
+        used = {each.opcode: each for block in blocks for each in block.instructions}
+        self.terminators = {name for name, each in used.items() if self.has(each, "terminator")}
+        self.terminators |= set() if exits else {"INLINEASM_BR"}
         for block, following in zip(blocks, (*blocks[1:], None)):
             if block.successors is None:
                 numbers = [number for each in block.instructions for number in each.targets()]
@@ -46,11 +51,18 @@ class Control:
             ]
             for table in function.jump_tables
         ]
-        jumping = [index for index, block in enumerate(blocks) if self._jumps_indirectly(block)]
+        jumping = [
+            index for index, block in enumerate(blocks) if self.tables and self._jumps_indirectly(block)
+        ]
         self.table_users = [
             [index for index in jumping if self.weights[index].keys() >= set(table)] for table in self.tables
         ]
         """For each jump table, the blocks that may be jumping through it."""
+
+    @cached_property
+    def register_names(self) -> set[str]:
+        code = [each for block in self.blocks for each in block.instructions]
+        return {each.name for one in code for each in one.operands if type(each) is Reg}
 
     def require_reachable(self) -> None:
         if lost := set(range(len(self.blocks))) - set(reverse_postorder(self.successors)):
@@ -62,9 +74,7 @@ class Control:
 
     def split(self, block: MirBlock) -> tuple[list[MirInstruction], list[MirInstruction]]:
         """A block's body, and its terminators. An `asm goto` is one of those, unless its block was cut."""
-        branch = None if self.exits else "INLINEASM_BR"
-        ends = (each.opcode == branch or self.has(each, "terminator") for each in block.instructions)
-        first = [*ends, True].index(True)
+        first = [*(each.opcode in self.terminators for each in block.instructions), True].index(True)
         return block.instructions[:first], [each for each in block.instructions[first:] if not each.is_debug]
 
     def falls_into(self, source: int, target: int) -> bool:
@@ -80,7 +90,7 @@ class Control:
         if block.is_asm_target and not self.exits:
             return False
         tables = [table for table in self.tables_of(source) if target in self.tables[table]]
-        if self._jumps_indirectly(self.blocks[source]) and "ir-block-address-taken" in block.label:
+        if "ir-block-address-taken" in block.label and self._jumps_indirectly(self.blocks[source]):
             return False
         if tables:
             return all(self.table_users[table] == [source] for table in tables)

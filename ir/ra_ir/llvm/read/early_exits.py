@@ -5,7 +5,7 @@ it becomes a block of its own. The call of an invoke also defines the registers 
 preserves only what the unwinder restores. A landing pad's label is left out, as no edit may come before it.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ra_ir.errors import Unsupported
 from ra_ir.llvm.mir.syntax import CERTAIN, IMPLICIT, MirBlock, MirInstruction, MirOperand, Reg
@@ -75,7 +75,7 @@ def _unwinding(call: MirInstruction, facts: TargetFacts, exits: EarlyExits) -> M
             return _narrowed(operand, facts, exits.landing_pad_mask) if operand in facts.masks else operand
         register = facts.registers.get(operand.name)
         return (
-            operand._replace(flags=operand.flags - {"dead"})
+            replace(operand, flags=operand.flags - {"dead"})
             if register and register.units[0] in units
             else operand
         )

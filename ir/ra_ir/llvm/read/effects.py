@@ -43,6 +43,8 @@ class Access:
     """The size of each lane of the register that it is part of."""
     merges: bool = False
     """For a def: the rest of that register keeps its value."""
+    own_bits: int | None = None
+    """For the use that such a def keeps: how many bits the instruction itself reads."""
     reach: int = 0
     """For a def: how many bits are read later, counting those above its view, which it sets to zero."""
 
@@ -289,7 +291,7 @@ def _complete(accesses: list[Access]) -> None:
                 access.tied = len(accesses)
                 accesses.append(Access(False, access.variables, access.cls, access.view))
             old = accesses[access.tied]
-            old.cls = replace(old.cls, bits=access.whole_bits)
+            old.cls, old.own_bits = replace(old.cls, bits=access.whole_bits), old.cls.bits
         elif access.early and access.position is None and access.tied is None:
             # A fixed register that is read and also clobbered early is, in effect, tied.
             same = (at for at, each in enumerate(accesses) if each.variables == access.variables)

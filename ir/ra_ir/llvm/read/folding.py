@@ -73,6 +73,8 @@ def folds_of(registers: Registers, operation: MirOperation) -> dict[frozenset[in
     ]
     if instruction.opcode == "COPY":
         forms = _copy_forms(registers, instruction)
+    if not forms:
+        return {}
     access_at = {
         each.position[1]: at for at, each in enumerate(accesses) if each.position and _can_spill(each)
     }

@@ -13,13 +13,14 @@ _BLEND_LANES = {"PD": 2, "PS": 4, "D": 4, "W": 8}
 """Of 128 bits."""
 _INTEGER_COMPARE = re.compile(r"VPCMPU?[BWDQ]Z\d*rrik?")
 _REAL_COMPARE = re.compile(r"VCMP[PS][HSD](Y|Z\d*)?rrik?")
+_ANY = re.compile("|".join(each.pattern for each in (_INSERT, _BLEND, _INTEGER_COMPARE, _REAL_COMPARE)))
 _SWAPPED_ORDER = {1: 6, 2: 5, 5: 2, 6: 1}
 """Less than becomes greater than, and so on. The other predicates of integers are symmetric."""
 
 
 def immediate_folds(facts: TargetFacts, instruction: MirInstruction) -> Iterator[Fold]:
     opcode = instruction.opcode
-    if not any(each.fullmatch(opcode) for each in (_INSERT, _BLEND, _INTEGER_COMPARE, _REAL_COMPARE)):
+    if not _ANY.fullmatch(opcode):
         return
     last = len(facts.opcodes[opcode].classes) - 1
     if not re.fullmatch(r"-?\d{1,3}", text := spelling(instruction.operands[last])):

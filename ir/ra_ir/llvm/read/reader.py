@@ -8,7 +8,7 @@ from ra_ir.check.verifier import prepare
 from ra_ir.errors import InputError, Unsupported
 from ra_ir.function import UNDEFINED, Block, Edge, Function, Instruction, Lane, Operand
 from ra_ir.llvm.mir.document import MirFunction
-from ra_ir.llvm.mir.syntax import MirBlock
+from ra_ir.llvm.mir.syntax import MirBlock, Reg
 from ra_ir.llvm.read import frequency
 from ra_ir.llvm.read.callee_saved import machine_for, spare_tail_calls
 from ra_ir.llvm.read.control import Control
@@ -67,8 +67,9 @@ def read_function(mir: MirFunction, facts: TargetFacts, own: FunctionFacts) -> L
     )
     effects = Effects(Registers(mir, control.blocks, facts, own), frozenset(invariant))
     code = [_effects_of(block, control, effects) for block in control.blocks]
-    require_definitions(control, effects.registers)
-    arguments = [each._replace(is_def=True) for each in control.blocks[0].live_in_registers()]
+    if own.frame:  # Text may have been written by hand.
+        require_definitions(control, effects.registers)
+    arguments = [Reg(each.name, True) for each in control.blocks[0].live_in_registers()]
     code[0].insert(0, effects.arguments(arguments))
     ssa = Renamer(facts.machine, code, control.successors)
     chances = [frequency.probabilities(weights) for weights in control.weights]

@@ -26,31 +26,47 @@ class Named(NamedTuple):
     """The lanes of its virtual register that it leaves out."""
 
 
+class _Tracked(dict[str, bool]):
+    """By name, whether a register matters to allocation. It is asked several times for every operand."""
+
+    def __init__(self, facts: TargetFacts, unusable: frozenset[Unit]) -> None:
+        self.facts, self.unusable = facts, unusable
+
+    def __missing__(self, name: str) -> bool:
+        if register := self.facts.registers.get(name):
+            return self.setdefault(name, self.unusable.isdisjoint(register.units))
+        if name[0] != "%" and name not in self.facts.untracked:
+            raise Unsupported(f"it uses the register {name}")
+        return self.setdefault(name, name[0] == "%")
+
+
 class Registers:
     def __init__(
         self, function: MirFunction, blocks: list[MirBlock], facts: TargetFacts, own: FunctionFacts
     ) -> None:
         self.function, self.blocks, self.facts, self.own = function, blocks, facts, own
         self.unusable = own.reserved | facts.machine.reserved
+        self._is_tracked = _Tracked(facts, self.unusable)
+        self._bank_classes: dict[tuple[Bank, int], RegisterClass] = {}
         self._named: dict[tuple[str, str | None], Named] = {}
         self._fixed: dict[tuple[Unit, int], RegisterClass] = {}
         self._masks: dict[str, tuple[frozenset[Unit], PartialClobber | None]] = {}
 
     def is_tracked(self, operand: MirOperand | None) -> bool:
         """Whether an operand is a register that matters to allocation."""
-        if not isinstance(operand, Reg) or operand.name in self.facts.untracked:
-            return False
-        if operand.is_virtual:
-            return True
-        if (register := self.facts.registers.get(operand.name)) is None:
-            raise Unsupported(f"it uses the register {operand.name}")
-        return self.unusable.isdisjoint(register.units)
+        return type(operand) is Reg and self._is_tracked[operand.name]
+
+    def tracked(self, instruction: MirInstruction) -> list[tuple[int, Reg]]:
+        """Those operands, with their indices."""
+        known, operands = self._is_tracked, enumerate(instruction.operands)
+        return [(index, each) for index, each in operands if type(each) is Reg and known[each.name]]
 
     def named(self, operand: Reg) -> Named:
-        key = operand.name, operand.part
-        if key not in self._named:
-            self._named[key] = self._virtual(operand) if operand.is_virtual else self._physical(operand)
-        return self._named[key]
+        if (named := self._named.get(key := (operand.name, operand.part))) is None:
+            named = self._named[key] = (
+                self._virtual(operand) if operand.is_virtual else self._physical(operand)
+            )
+        return named
 
     def _physical(self, operand: Reg) -> Named:
         units, view = self.facts.registers[operand.name]
@@ -78,7 +94,9 @@ class Registers:
     def _class_names(self) -> dict[str, str]:
         """A class is written at a def, or else in the header's list, which is slow to read as YAML."""
         instructions = (each for block in self.blocks for each in block.instructions)
-        virtual = [each for one in instructions for _, each in one.registers() if each.is_virtual]
+        virtual = [
+            each for one in instructions for each in one.operands if type(each) is Reg and each.name[0] == "%"
+        ]
         inline = {each.name: each.cls for each in virtual if each.cls}
         if all(each.name in inline for each in virtual):
             return inline
@@ -118,13 +136,23 @@ class Registers:
 
     def bank_class(self, bank: Bank, bits: int) -> RegisterClass:
         """The class of all registers of a bank, at one size."""
-        singles = [cls for cls in self.facts.machine.classes if cls.bank is bank and cls.width == 1]
-        return replace(max(singles, key=lambda cls: (len(cls.starts), cls.bits == bits)), bits=bits)
+        if (bank, bits) not in self._bank_classes:
+            singles = [cls for cls in self.facts.machine.classes if cls.bank is bank and cls.width == 1]
+            largest = max(singles, key=lambda cls: (len(cls.starts), cls.bits == bits))
+            self._bank_classes[bank, bits] = replace(largest, bits=bits)
+        return self._bank_classes[bank, bits]
 
     def fixed(self, unit: Unit, bits: int) -> RegisterClass:
         if (unit, bits) not in self._fixed:
             self._fixed[unit, bits] = self.facts.machine.fixed((unit,), bits)
         return self._fixed[unit, bits]
+
+    def masks_of(self, instruction: MirInstruction) -> list[tuple[frozenset[Unit], PartialClobber | None]]:
+        """What a call destroys, by each of its register masks."""
+        words = [
+            each for each in instruction.operands if type(each) is str and each.startswith(("csr_", "Custom"))
+        ]
+        return [mask for mask in map(self.mask, words) if mask] if words else []
 
     def mask(self, operand: str) -> tuple[frozenset[Unit], PartialClobber | None] | None:
         """What a call destroys, if `operand` is its register mask."""

@@ -208,10 +208,13 @@ def _step(effect: Effect, through_copies: bool) -> DemandStep:
     if isinstance(effect, Copy):
         bits = WHOLE if through_copies and effect.widens else effect.bits
         return DemandStep(effect.targets, (), list(zip(effect.targets, effect.sources)), bits)
-    writes, reads = list(effect.undefines), []
+    writes, reads, moves = list(effect.undefines), [], list[tuple[Variable, Variable]]()
     for access in effect.accesses:
         if access.is_def:
             writes += access.variables
         elif not access.is_undefined:
-            reads += [(variable, access.cls.bits) for variable in access.variables]
-    return DemandStep(writes, reads)
+            for variable in access.variables:
+                reads.append((variable, access.own_bits or access.cls.bits))
+        if access.merges and access.tied is not None and not effect.accesses[access.tied].is_undefined:
+            moves += zip(access.variables, effect.accesses[access.tied].variables)
+    return DemandStep(writes, reads, moves)

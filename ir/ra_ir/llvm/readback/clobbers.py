@@ -36,22 +36,23 @@ def clobber(units: Collection[Unit], line: int | None, cause: str) -> list[Edit]
 class Clobbers:
     def __init__(self, registers: Registers, theirs: Control, lists_live_ins: bool) -> None:
         self.registers, self.facts, self.lists_live_ins = registers, registers.facts, lists_live_ins
-        instructions = (each for block in theirs.blocks for each in block.instructions)
-        named = {each.name[1:] for instruction in instructions for _, each in instruction.registers()}
+        named = {name[1:] for name in theirs.register_names if name in self.facts.registers}
+        self.named_units = self.facts.units(list(named))
         self.split_units = self.facts.units([each for each in self.facts.target.high_bytes if each in named])
         """The units whose high byte is named, and so may outlive the low one."""
 
     def units(self, operands: Iterable[Reg]) -> set[Unit]:
-        known = (self.facts.registers.get(each.name) for each in operands)
-        return {unit for each in known if each for unit in each.units}
+        known = self.facts.registers
+        return {unit for each in operands if each.name in known for unit in known[each.name].units}
 
     def read_by(self, instructions: Iterable[MirInstruction]) -> set[Unit]:
-        return self.units(each for one in instructions for _, each in one.registers() if each.is_read)
+        operands = [each for one in instructions for each in one.operands if type(each) is Reg]
+        return self.units([each for each in operands if not each.is_def and "undef" not in each.flags])
 
     def at_start(self, block: MirBlock) -> list[Edit]:
         if block.is_rest or not self.lists_live_ins:
             return []
-        unlisted = self.facts.machine.bank_of.keys() - self.units(block.live_in_registers())
+        unlisted = self.named_units - self.units(block.live_in_registers())
         return clobber(unlisted, block.line, f"the `liveins` of bb.{block.number} leave out a live register")
 
     def after_edits(self, instruction: MirInstruction, edits: Sequence[Edit]) -> list[Edit]:
@@ -68,24 +69,23 @@ class Clobbers:
 
     def after(self, instruction: MirInstruction, written: set[Unit]) -> list[Edit]:
         """What is lost after an instruction, which by the IR's account writes `written`."""
-        operands = [each for _, each in instruction.registers() if each.name in self.facts.registers]
-        kept = self.units(each for each in operands if each.is_def and "dead" not in each.flags)
-        # A register that is both read and defined only says what a narrower def is part of.
-        explained = written | self.read_by([instruction])
+        operands = [each for _, each in self.registers.tracked(instruction)]
+        kept = self.units([each for each in operands if each.is_def and "dead" not in each.flags])
         found = []
         for each in operands:
             units, view = self.facts.registers[each.name]
-            for flag in each.flags & {"killed", "dead"}:
+            if (flag := "dead" if each.is_def else "killed") in each.flags and not kept.issuperset(units):
                 spared = kept | self.split_units if view.bits == 8 or view.is_high else kept
                 found += clobber(set(units) - spared, instruction.line, f"{each.name} is marked `{flag}`")
-            if each.is_def:
-                cause = f"{instruction.opcode} destroys {each.name}"
-                found += clobber(set(units) - explained, instruction.line, cause)
+            if each.is_def and not written.issuperset(units):
+                # A register that is both read and defined only says what a narrower def is part of.
+                lost = set(units) - written - self.read_by([instruction])
+                found += clobber(lost, instruction.line, f"{instruction.opcode} destroys {each.name}")
         return found
 
 
-def without_clobbers(function: Function, allocation: Allocation) -> Allocation:
-    """Raise `IllegalAllocation` if only a clobber makes a use fail. Other faults are left to the checker."""
+def without_clobbers(function: Function, allocation: Allocation, checked: bool) -> Allocation:
+    """Raise `IllegalAllocation` if a clobber makes a use fail and, if `checked`, for any other fault too."""
     clobbers = [each for each in allocation.edits() if isinstance(each, Clobber)]
 
     def with_first(count: int) -> Allocation:
@@ -101,11 +101,15 @@ def without_clobbers(function: Function, allocation: Allocation) -> Allocation:
         )
 
     plain = with_first(0)
-    if fault_of(function, allocation) and not fault_of(function, plain):
+    if not fault_of(function, allocation):  # Then no use fails without the clobbers either.
+        return plain
+    if not (fault := fault_of(function, plain)):
         count = bisect_left(
             range(len(clobbers)), True, key=lambda at: bool(fault_of(function, with_first(at)))
         )
         raise IllegalAllocation(f"{clobbers[count - 1].cause}; then {fault_of(function, with_first(count))}")
+    if checked:
+        raise fault
     return plain
 
 

@@ -208,9 +208,13 @@ class Matcher:
         """Whether `given` keeps the implicit operands of `source` or, being a KILL, has nothing to move."""
         if given.opcode == "KILL":
             return len(set(map(spelling, given.explicit()))) == 1
-        kept = {(each.name, each.is_def) for _, each in given.registers()}
-        fixed = (each for _, each in source.registers() if each.is_implicit and not each.is_virtual)
-        return all((each.name, each.is_def) in kept for each in fixed)
+        changed = [
+            each
+            for each in source.operands
+            if type(each) is Reg and "implicit" in each.flags and each not in given.operands
+        ]
+        kept = {(each.name, each.is_def) for _, each in given.registers()} if changed else ()
+        return all(each.is_virtual or (each.name, each.is_def) in kept for each in changed)
 
     def _holds(self, address: tuple[MirOperand, ...], constant: Constant) -> bool:
         """Whether `address` is where a constant is loaded from, or an entry of the pool with its value."""
@@ -229,11 +233,17 @@ class Matcher:
         known: dict[int, Location],
     ) -> tuple[Location, ...] | None:
         for source, given in zip(sources, found):
+            if source.operands == given.operands:
+                continue
             old, new = source.explicit(), given.explicit()
             if len(old) != len(new):
                 return None
             for one, other in zip(old, new):
-                if not (isinstance(one, Reg) and one.is_virtual) and spelling(one) != spelling(other):
+                if (
+                    one != other
+                    and not (isinstance(one, Reg) and one.is_virtual)
+                    and spelling(one) != spelling(other)
+                ):
                     return None
         locations: dict[int, Location] = dict(known)
         for at, access in enumerate(accesses):

@@ -5,7 +5,9 @@ cannot be put in these terms raises `Unsupported`, with the line at fault.
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.analysis.flow import reverse_postorder
@@ -23,11 +25,30 @@ from ra_ir.llvm.readback.stack import SLOT
 from ra_ir.machine import STACK, WHOLE
 
 
+class _Body(NamedTuple):
+    """One of their blocks, and what each instruction before its terminators can be taken for."""
+
+    instructions: list[MirInstruction]
+    terminators: list[MirInstruction]
+    as_edits: list[list[Edit] | None]
+    options: list[dict[int, list[Match]]]
+
+    @property
+    def has_ties(self) -> bool:
+        """Whether it can be read in more than one way."""
+        return any(
+            len(matches) + (edits is not None and at in later) > 1
+            for edits, here, later in zip(self.as_edits, self.options, self.options[1:])
+            for at, matches in here.items()
+        )
+
+
 class Pairing:
     def __init__(self, lifted: LiftedFunction, allocated: MirFunction, theirs: Control) -> None:
         self.lifted, self.function = lifted, lifted.function
         self.ours, self.theirs = lifted.control, theirs
-        for instruction in (each for block in self.theirs.blocks for each in block.instructions):
+        is_virtual = any(name[0] == "%" for name in theirs.register_names)
+        for instruction in (each for block in theirs.blocks if is_virtual for each in block.instructions):
             if virtual := next((each for _, each in instruction.registers() if each.is_virtual), None):
                 raise Unsupported(f"line {instruction.line}: {virtual.name} has no register")
         self.matcher = Matcher(lifted, allocated, theirs)
@@ -52,6 +73,8 @@ class Pairing:
         if tables != self.ours.tables:
             raise Unsupported("its jump tables lead elsewhere")
         placed, guesses = {}, {0: State()}
+        self.bodies = [self.body(block) for block in range(len(self.ours.blocks))]
+        self.has_ties = any(each.has_ties for each in self.bodies)
         for block in reverse_postorder(self.ours.successors):
             state = guesses.pop(block)
             ways = dict(map(self.follow, self.theirs.successors[self.counterpart[block]]))
@@ -75,7 +98,7 @@ class Pairing:
         return Allocation(tuple(placed[block] for block in range(len(placed))))
 
     def guess(self, edits: Iterable[Edit], state: State) -> None:
-        for edit in edits:
+        for edit in edits if self.has_ties else ():
             if not isinstance(edit, Clobber):
                 run_edit(self.function, edit, state)
 
@@ -97,34 +120,42 @@ class Pairing:
             block = onward
         raise Unsupported(f"bb.{self.theirs.blocks[block].number} is new, but does not lie on an edge")
 
-    def align(self, block: int, state: State) -> tuple[list[Match], list[Edit]]:
-        """Each instruction's registers and the edits before it, and the clobbers after the last.
-
-        `state` is a guess that settles ties.
-        """
+    def body(self, block: int) -> _Body:
         body, terminators = self.theirs.split(self.theirs.blocks[self.counterpart[block]])
         body = [
             self.with_our_blocks(each) if each.opcode == "INLINEASM_BR" else each
             for each in body
             if not each.is_debug
         ]
+        as_edits = [self.matcher.edits(each) for each in body]
+        return _Body(body, terminators, as_edits, self.options(block, body, as_edits))
+
+    def align(self, block: int, state: State) -> tuple[list[Match], list[Edit]]:
+        """Each instruction's registers and the edits before it, and the clobbers after the last.
+
+        `state` is a guess that settles ties. It stays empty in a function that has none.
+        """
+        body, terminators, as_edits, options = self.bodies[block]
         wanted, matches = self.function.blocks[block].instructions, []
         if block == 0:
             matches.append(Match(tuple(each.cls.starts for each in wanted[0].operands)))
-            run_instruction(self.function, wanted[0], matches[0].locations, state)
-        as_edits = [self.matcher.edits(each) for each in body]
-        options = self.options(block, body, as_edits)
+            if self.has_ties:
+                run_instruction(self.function, wanted[0], matches[0].locations, state)
         waiting = self.clobbers.at_start(self.theirs.blocks[self.counterpart[block]])
         for position, edits in enumerate(as_edits):
             at = len(matches)
-            match = next((each for each in options[position][at] if self.fits(block, at, each, state)), None)
-            if match is None and (edits is None or at not in options[position + 1]):
-                match = options[position][at][0]
+            candidates = options[position][at]
+            match = (
+                candidates[0] if candidates and (edits is None or at not in options[position + 1]) else None
+            )
+            if len(candidates) > bool(match):
+                match = next((each for each in candidates if self.fits(block, at, each, state)), match)
             taken = match.edits if match else edits or ()
             self.guess(taken, state)
             waiting += taken
             if match:
-                run_instruction(self.function, wanted[at], match.locations, state)
+                if self.has_ties:
+                    run_instruction(self.function, wanted[at], match.locations, state)
                 matches.append(Match(match.locations, tuple(waiting)))
                 waiting = self.clobbered_by(block, at, match, [body[position]])
             else:

@@ -44,6 +44,8 @@ def with_our_objects(ours: MirFunction, theirs: MirFunction) -> MirFunction:
             raise IllegalAllocation(f"line {line}: {match[1]} is neither a slot nor an object of the input")
         return names.get(match[1], match[0])
 
+    if "stack." not in body:
+        return theirs
     renumbered = re.sub(r'"[^"\n]*"|;.*|/\*.*?\*/|(%(?:fixed-)?stack\.\d+)', renamed, body)
     return replace(theirs, sections=theirs.sections | {"body": renumbered})
 
@@ -85,9 +87,11 @@ def check_stack(
                 f"line {line}: a slot's alignment of {greatest} reserves {name}, which is in use"
             )
         attainable = frame.alignment if frame.is_realigned else frame.stack_alignment
+    if not objects:
+        return
     folds = [fold for block in lifted.origins for origin in block for fold in origin.folds.values()]
     for instruction in (each for block in theirs.blocks for each in block.instructions if not each.is_debug):
-        named = (_SLOT.fullmatch(spelling(each)) for each in instruction.operands)
+        named = (_SLOT.fullmatch(spelling(each)) for each in instruction.operands if type(each) is str)
         for slot in (objects[match[1]] for match in named if match):
             size = 0 if _is_apart(slot) else allocated.number(slot, "size")
             alignment = min(allocated.number(slot, "alignment", 1), attainable)

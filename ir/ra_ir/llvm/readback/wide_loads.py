@@ -11,7 +11,7 @@ from ra_ir.errors import IllegalAllocation
 from ra_ir.llvm.read.reader import LiftedFunction
 from ra_ir.llvm.readback.clobbers import EMPTY, fault_of
 from ra_ir.llvm.write.demand import fold_taken
-from ra_ir.machine import Location, on_stack
+from ra_ir.machine import EditKind, Location, on_stack
 
 _WIDE = 64
 
@@ -21,6 +21,12 @@ def check_wide_loads(lifted: LiftedFunction, allocation: Allocation) -> None:
     if not (slots := allocation.slots()):
         return
     integers, distance = lifted.function.machine.banks[0], max(slots) - min(slots) + 1
+
+    places = (each for block in allocation.blocks for locations in block.operands for each in locations)
+    if all(edit.bits >= _WIDE or edit.kind is EditKind.COPY for edit in allocation.edits()) and not any(
+        map(on_stack, places)
+    ):
+        return
 
     def counterpart(location: Location) -> Location:
         return (location[0] + distance,) if on_stack(location) else location

@@ -1,9 +1,10 @@
 """Finds a place for the edits of each edge, in a new block if need be. LLVM orders blocks again later."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, count
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from ra_ir.allocation import Allocation, BlockAllocation
 from ra_ir.function import EdgeSite

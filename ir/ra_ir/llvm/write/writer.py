@@ -6,7 +6,8 @@ reload never reads more than its spill wrote, whatever sizes the allocator asked
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.function import UNDEFINED, Lane
@@ -57,31 +58,26 @@ class Writer:
     def write_edits(self) -> None:
         flags = self.facts.machine.banks[-1].units.start
         needed = [
-            (point[:3], replace(point.edit, bits=demand[point.edit.target[0]]), flags in demand)
+            (point[:3], point.edit, demand[point.edit.target[0]], flags in demand)
             for point, demand in backwards(self.lifted, self.allocation)
             if point.edit and point.edit.target[0] in demand
         ]
         widths: dict[tuple[Unit, str], int] = defaultdict(lambda: _DOUBLEWORD)
-        for _, edit, _ in needed:
-            widths[self.far_end(edit)] = max(widths[self.far_end(edit)], edit.bits)
-        for position, edit, has_live_flags in reversed(needed):
+        for _, edit, bits, _ in () if self.target.cuts_registers else needed:
+            widths[self.slot_of(edit)] = max(widths[self.slot_of(edit)], bits)
+        for position, edit, bits, has_live_flags in reversed(needed):
             if not self.target.cuts_registers:
-                bits = (
-                    _DOUBLEWORD
-                    if edit.constant is not None or edit.kind is EditKind.COPY
-                    else widths[self.far_end(edit)]
-                )
-                edit = replace(edit, bits=max(edit.bits, bits))
+                is_in_registers = edit.kind in (EditKind.COPY, EditKind.REMAT)
+                bits = max(bits, _DOUBLEWORD) if is_in_registers else widths[self.slot_of(edit)]
             if edit.constant is not None:
-                made = self.constant(edit.constant, edit.target[0], edit.bits, has_live_flags)
+                made = self.constant(edit.constant, edit.target[0], bits, has_live_flags)
             else:
-                made, bits = self.move(edit)
-                edit = replace(edit, bits=bits)
-            self.edits[position].append(edit)
+                made, bits = self.move(edit, bits)
+            self.edits[position].append(Edit(edit.target, edit.source, edit.constant, bits))
             self.code[position].append(made)
 
-    def far_end(self, edit: Edit) -> tuple[Unit, str]:
-        """The slot that an edit reaches, if it reaches one, and its bank."""
+    def slot_of(self, edit: Edit) -> tuple[Unit, str]:
+        """The slot of a spill or a reload, and its bank."""
         return max(edit.source + edit.target), self.facts.spec_of[edit.register[0]].name
 
     def instructions(self, block: int) -> list[list[MirInstruction]]:
@@ -138,15 +134,15 @@ class Writer:
             written[0] = folded(fold, written[0], self.slot(next(filter(on_stack, locations)), fold.bits))
         return written
 
-    def move(self, edit: Edit) -> tuple[MirInstruction, int]:
+    def move(self, edit: Edit, bits: int) -> tuple[MirInstruction, int]:
         """A copy, a spill or a reload, and how many bits it moves."""
         unit = edit.register[0]
         if edit.kind is EditKind.COPY:
-            bits = max(edit.bits, self.facts.spec_of[unit].whole_from)
+            bits = max(bits, self.facts.spec_of[unit].whole_from)
             return self.copy(unit, edit.source[0], bits), self.facts.registers[
                 self.facts.covering(unit, bits)
             ].view.bits
-        opcodes = spill_opcodes_for(self.lifted.registers, unit, edit.bits)
+        opcodes = spill_opcodes_for(self.lifted.registers, unit, bits)
         self.spilled_classes.update([opcodes.cls] if opcodes.cls else [])
         form, slot = (spill_form, edit.target) if edit.kind is EditKind.SPILL else (reload_form, edit.source)
         copy = self.copy(unit, unit, opcodes.bits)

@@ -208,21 +208,22 @@ private:
     OS << ")";
   }
 
+  // The other keys of a MIR function, with each scalar as text.
   json::Object sections() const {
     json::Array Fixed, Objects, Constants, JumpTables;
     for (int Index = Frame.getObjectIndexBegin(); Index < Frame.getObjectIndexEnd(); ++Index) {
       if (Frame.isDeadObjectIndex(Index))
         continue;
-      json::Object Object{{"id", Index < 0 ? ~Index : Index},
-                          {"size", Frame.getObjectSize(Index)},
-                          {"alignment", Frame.getObjectAlign(Index).value()}};
+      json::Object Object{{"id", itostr(Index < 0 ? ~Index : Index)},
+                          {"size", itostr(Frame.getObjectSize(Index))},
+                          {"alignment", utostr(Frame.getObjectAlign(Index).value())}};
       if (Frame.getStackID(Index))
-        Object["stack-id"] = Frame.getStackID(Index);
+        Object["stack-id"] = utostr(Frame.getStackID(Index));
       if (Frame.isSpillSlotObjectIndex(Index) && (Index >= FirstSlot || Frame.getStackID(Index)))
         Object["type"] = "spill-slot";
       if (Index < 0) {
-        Object["offset"] = Frame.getObjectOffset(Index);
-        Object["isImmutable"] = Frame.isImmutableObjectIndex(Index);
+        Object["offset"] = itostr(Frame.getObjectOffset(Index));
+        Object["isImmutable"] = toStringRef(Frame.isImmutableObjectIndex(Index));
       }
       (Index < 0 ? Fixed : Objects).push_back(std::move(Object));
     }
@@ -231,7 +232,7 @@ private:
       raw_string_ostream OS(Value);
       if (!Entry.isMachineConstantPoolEntry() && !Entry.needsRelocation())
         Entry.Val.ConstVal->printAsOperand(OS);
-      Constants.push_back(json::Object{{"id", Constants.size()}, {"value", std::move(Value)}});
+      Constants.push_back(json::Object{{"id", utostr(Constants.size())}, {"value", std::move(Value)}});
     }
     if (const MachineJumpTableInfo *Info = MF.getJumpTableInfo())
       for (const MachineJumpTableEntry &Table : Info->getJumpTables()) {
@@ -241,7 +242,7 @@ private:
         JumpTables.push_back(json::Object{{"blocks", std::move(Blocks)}});
       }
     return json::Object{
-        {"tracksRegLiveness", true},         {"exposesReturnsTwice", MF.exposesReturnsTwice()},
+        {"tracksRegLiveness", "true"},       {"exposesReturnsTwice", toStringRef(MF.exposesReturnsTwice())},
         {"fixedStack", std::move(Fixed)},    {"stack", std::move(Objects)},
         {"constants", std::move(Constants)}, {"jumpTable", json::Object{{"entries", std::move(JumpTables)}}}};
   }
