@@ -1,17 +1,20 @@
 """Tells the debugger where each variable of the source is.
 
-A debug instruction of the input names virtual registers, and LLVM repeats it in each block where they are
-live. The renamer says which lanes those hold there, and the checker's data flow which units hold the lanes.
-Within a block, a debug instruction is repeated whenever its lanes move. Only a unit that holds all of a
-virtual register's bits is named, so a variable may be missing, but is not shown in part.
+A debug instruction of the input names virtual registers. The renamer says which lanes those hold there, and
+the checker's data flow which units hold the lanes. The instruction is repeated wherever its lanes move, for as
+long as it is the variable's last on every path. Only a unit that holds all of the variable's bits is named, so
+a variable may be missing, but is not shown in part.
+
+On x86-64, most variables refer to the instructions that define them, and LLVM follows those values itself.
 """
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
 from ra_ir.allocation import Allocation, BlockAllocation
+from ra_ir.analysis.flow import reverse_postorder
 from ra_ir.check.checker import State, entry_states, run_edit, run_instruction
 from ra_ir.errors import RaError
 from ra_ir.function import UNDEFINED, Lane
@@ -21,7 +24,6 @@ from ra_ir.llvm.read.effects import MirOperation
 from ra_ir.llvm.read.reader import LiftedFunction
 from ra_ir.llvm.read.registers import Named
 from ra_ir.llvm.read.renaming import LaneBits, Renamer
-from ra_ir.llvm.target.facts import View
 from ra_ir.llvm.write.writer import Writer
 from ra_ir.machine import STACK, WHOLE, Unit
 
@@ -34,29 +36,38 @@ class Debug(NamedTuple):
 
     after: int
     """The line of the input that it follows."""
-    variable: int | None
-    """None for one that gives no variable's place, such as a `DBG_PHI`."""
     registers: list[str]
     """Empty for each operand that is no register."""
+    bits: int
+    """How many bits of the register it needs, or 0 for all."""
+    variable: int | None = None
+    """None for one that gives no variable's place, such as a `DBG_PHI`."""
+    start: int = 0
+    end: int = 0
+    """The bits of the variable that it is about."""
+    expression: int = 0
 
 
 class _Wanted(NamedTuple):
     lane: Lane
     bits: int
-    view: View
 
 
-class _Tracked(NamedTuple):
-    number: int
-    """Of the debug instruction."""
-    wanted: list[_Wanted | str]
-    units: list[Unit | None]
+Places = dict[int, tuple[Unit | None, ...]]
+"""For each debug instruction that is in force, by index, the unit of each operand."""
 
 
 class DebugWriter(Writer):
     def __init__(self, lifted: LiftedFunction, allocation: Allocation, debug: list[Debug]) -> None:
         super().__init__(lifted, allocation)
-        self.entries, self.wanted = debug, _wanted(lifted, debug)
+        self.debugs = debug
+        self.before, self.wanted = _wanted(lifted, debug)
+        alike: dict[object, int] = {}
+        self.leader = [
+            at if any(isinstance(one, str) for one in wanted) else alike.setdefault((each[3:], wanted), at)
+            for at, (each, wanted) in enumerate(zip(debug, self.wanted))
+        ]
+        """For each debug instruction, the first that says the same."""
         # With every value taken as whole, the data flow counts each bit that a narrow move drops.
         function = lifted.function
         self.function = replace(function, values=tuple(replace(each, bits=WHOLE) for each in function.values))
@@ -69,83 +80,123 @@ class DebugWriter(Writer):
             for block, placed in enumerate(allocation.blocks)
         )
         self.written = Allocation(tuple(written))
-        self.states = entry_states(self.function, self.written)
+        states, in_force = entry_states(self.function, self.written), self.in_force()
+        self.left: dict[int, Places] = {}
+        self.bodies = {block: self.body(block, state, in_force[block]) for block, state in states.items()}
 
     def instructions(self, block: int) -> list[list[MirInstruction]]:
-        state, placed = dict(self.states[block]), self.written.blocks[block]
-        tracked: dict[int, _Tracked] = {}
+        return self.bodies[block]
+
+    def in_force(self) -> dict[int, set[int]]:
+        """For each block, the debug instructions that every path to it leaves in force."""
+        order, entries = reverse_postorder(self.control.successors), {0: set[int]()}
+        changed = True
+        while changed:
+            changed = False
+            for block in order:
+                places: Places = dict.fromkeys(entries[block], ())
+                for at in range(len(self.function.blocks[block].instructions)):
+                    for index in self.before.get((block, at), ()):
+                        self.bring_into_force(index, (), places)
+                for target in self.control.successors[block]:
+                    met = places.keys() & entries.get(target, places)
+                    changed |= met != entries.get(target)
+                    entries[target] = met
+        return entries
+
+    def bring_into_force(self, index: int, units: tuple[Unit | None, ...], places: Places) -> None:
+        if (new := self.debugs[index]).variable is None:
+            return
+        for other in [each for each in places if self.debugs[each].variable == new.variable]:
+            if self.debugs[other].start < new.end and new.start < self.debugs[other].end:
+                del places[other]
+        if not all(isinstance(each, str) for each in self.wanted[index]):
+            places[self.leader[index]] = units
+
+    def body(self, block: int, state: State, in_force: set[int]) -> list[list[MirInstruction]]:
+        placed, code, places = self.written.blocks[block], [], Places()
+        earlier = [self.left.get(source, {}) for source, _ in self.function.predecessors[block]]
+        has_edits = any(
+            self.written.blocks[source].edges[at] for source, at in self.function.predecessors[block]
+        )
+        for index in sorted(in_force):
+            # LLVM carries a place into a block only if every edge brings it. A back edge may bring another.
+            known = {each.get(index) for each in earlier}
+            places[index] = self.units(index, state, state, next(iter(known - {None}), None))
+            is_anywhere = any(unit is not None for units in (places[index], *known) for unit in units or ())
+            if is_anywhere and (known != {places[index]} or has_edits):
+                code.append(self.describe(index, places[index]))
         written: list[list[MirInstruction]] = []
         for at, instruction in enumerate(self.function.blocks[block].instructions):
-            code = self.follow(tracked, state, state)
-            for index, wanted in self.wanted[block, at]:
-                entry = _Tracked(index, wanted, [self.unit(each, state, state) for each in wanted])
-                code.append(self.describe(entry))
-                if (variable := self.entries[index].variable) is not None:
-                    tracked[variable] = entry
+            code += self.follow(places, state, state)
+            for index in self.before.get((block, at), ()):
+                units = self.units(index, state, state)
+                code.append(self.describe(index, units))
+                self.bring_into_force(index, units, places)
             code += self.code.get((block, False, at), [])
+            state = dict(state)
             for edit in placed.before[at]:
                 run_edit(self.function, edit, state)
-            before = dict(state)
+            earlier_state, state = state, dict(state)
             run_instruction(self.function, instruction, placed.operands[at], state)
-            written += code + self.follow(tracked, before, state), self.operation(block, at)
+            written += code + self.follow(places, earlier_state, state), self.operation(block, at)
+            code = []
+        self.left[block] = places
         return written
 
-    def follow(self, tracked: dict[int, _Tracked], now: State, later: State) -> list[MirInstruction]:
+    def follow(self, places: Places, now: State, later: State) -> list[MirInstruction]:
         """Describe again each variable that has left its unit, or that only another keeps until `later`."""
         code = []
-        for variable, entry in list(tracked.items()):
-            units = [
-                self.unit(each, now, later, unit) if unit is not None else None
-                for each, unit in zip(entry.wanted, entry.units)
-            ]
-            if units != entry.units:
-                tracked[variable] = entry._replace(units=units)
-                code.append(self.describe(tracked[variable]))
+        for index, known in places.items():
+            if (
+                any(unit is not None for unit in known)
+                and (units := self.units(index, now, later, known)) != known
+            ):
+                places[index] = units
+                code.append(self.describe(index, units))
         return code
 
-    def unit(self, wanted: _Wanted | str, now: State, later: State, known: Unit | None = None) -> Unit | None:
-        if isinstance(wanted, str):
-            return None
+    def units(
+        self, index: int, now: State, later: State, known: tuple[Unit | None, ...] | None = None
+    ) -> tuple[Unit | None, ...]:
+        pairs = zip(self.wanted[index], known or repeat(None))
+        return tuple(
+            None if isinstance(each, str) else self.unit(each, now, later, unit) for each, unit in pairs
+        )
 
+    def unit(self, wanted: _Wanted, now: State, later: State, known: Unit | None) -> Unit | None:
         def holds(state: State, unit: Unit) -> bool:
             return state.get(unit, {}).get(wanted.lane, 0) >= wanted.bits
 
+        def preference(unit: Unit) -> tuple[int, ...]:
+            is_saved = unit in self.function.machine.callee_saved
+            return not holds(later, unit), unit != known, unit >= STACK, not is_saved, unit
+
         if known is not None and holds(now, known) and holds(later, known):
             return known
-        bank = self.function.value_of[wanted.lane].bank
-        # A slot of a target that cannot cut registers may hold another width, in another order.
-        has_slots = self.target.cuts_registers or bank is self.facts.machine.banks[0]
-        units = (
-            unit for unit in now if (unit, wanted.view) in self.facts.names or (unit >= STACK and has_slots)
-        )
-        return min(
-            (unit for unit in units if holds(now, unit)),
-            key=lambda unit: (
-                not holds(later, unit),
-                unit != known,
-                unit >= STACK,
-                unit not in self.function.machine.callee_saved,
-                unit,
-            ),
-            default=None,
-        )
+        # Where registers cannot be cut, a slot may hold a real number in another format than its variable's.
+        is_plain = self.target.cuts_registers or self.function.value_of[wanted.lane].bank.units.start == 0
+        units = (unit for unit in now if holds(now, unit) and (is_plain or unit < STACK))
+        return min(units, key=preference, default=None)
 
-    def describe(self, entry: _Tracked) -> MirInstruction:
+    def describe(self, index: int, units: tuple[Unit | None, ...]) -> MirInstruction:
         places: list[MirOperand] = []
-        for wanted, unit in zip(entry.wanted, entry.units):
+        bits = 0
+        for wanted, unit in zip(self.wanted[index], units):
             if isinstance(wanted, str) or unit is None:
                 places.append(wanted if isinstance(wanted, str) else _NOWHERE)
             elif unit >= STACK:
+                bits = wanted.bits
                 places.append(f"%stack.{self.slot((unit,), 8)}")
             else:
-                places.append(Reg(self.facts.names[unit, wanted.view]))
-        return MirInstruction("DBG_VALUE", tuple(places), line=entry.number)
+                places.append(Reg(self.facts.covering(unit, wanted.bits)))
+        return MirInstruction("DBG_VALUE", (*places, str(bits)), line=index)
 
 
 def _wanted(
     lifted: LiftedFunction, debug: list[Debug]
-) -> dict[tuple[int, int], list[tuple[int, list[_Wanted | str]]]]:
-    """By block and instruction of the IR, the debug instructions before it, with the lanes that they name."""
+) -> tuple[dict[tuple[int, int], list[int]], list[tuple[_Wanted | str, ...]]]:
+    """The debug instructions before each instruction of the IR, and the lanes that each of them names."""
     spots = _spots(lifted)
     watched: dict[tuple[int, int], dict[Variable, LaneBits]] = defaultdict(dict)
     named = [[_named(lifted, name) for name in each.registers] for each in debug]
@@ -157,7 +208,7 @@ def _wanted(
     counts = [
         list(accumulate((isinstance(each, MirOperation) for each in code), initial=0)) for code in lifted.code
     ]
-    found = defaultdict(list)
+    before, found = defaultdict(list), []
     for index, (each, registers) in enumerate(zip(debug, named)):
         block, effect = spot = spots[each.after]
         wanted: list[_Wanted | str] = []
@@ -165,11 +216,12 @@ def _wanted(
             if isinstance(one, str):
                 wanted.append(one)
             elif (lane := renamer.lane((held := watched[spot][one.variables[0]]).lane)) != UNDEFINED:
-                wanted.append(_Wanted(lane, min(one.cls.bits, renamer.bits(held)), one.view))
+                wanted.append(_Wanted(lane, min(one.cls.bits, renamer.bits(held), each.bits or WHOLE)))
             else:  # An argument that nothing reads has no lane, but is still where it arrived.
                 wanted.append(_AS_IT_IS if spot == (0, 1) and isinstance(one.variables[0], int) else _NOWHERE)
-        found[block, counts[block][effect]].append((index, wanted))
-    return found
+        before[block, counts[block][effect]].append(index)
+        found.append(tuple(wanted))
+    return before, found
 
 
 def _spots(lifted: LiftedFunction) -> dict[int, tuple[int, int]]:

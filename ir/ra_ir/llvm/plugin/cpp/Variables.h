@@ -23,17 +23,17 @@ class Variables {
   Listing &Input;
   MachineFunction &MF = Input.MF;
   std::vector<Entry> Entries;
+  DenseMap<std::pair<const void *, const void *>, unsigned> Serials;
 
 public:
   explicit Variables(Listing &Input) : Input(Input) {}
 
-  // For each: how many lines of the listing come before it, its variable, and its registers.
+  // Puts the debug instructions back, and describes each. `ra_ir.llvm.plugin.variables` says how.
   json::Array recover(LiveDebugVariables &Held, VirtRegMap &Map) {
     for (unsigned Index = 0; Index < MF.getRegInfo().getNumVirtRegs(); ++Index)
       Map.assignVirt2StackSlot(Register::index2VirtReg(Index), FirstMarker + Index);
     Held.emitDebugValues(&Map);
     json::Array All;
-    DenseMap<DebugVariable, unsigned> Known;
     unsigned Line = 0;
     for (MachineBasicBlock &Block : MF) {
       Line += Listing::HeadLines;
@@ -42,18 +42,7 @@ public:
         Entry Next = MI.isDebugInstr() ? Entry{&MI, nullptr} : Entry{phiAfter(MI), &MI};
         if (!Next.Debug)
           continue;
-        json::Array Registers;
-        for (MachineOperand &Operand : places(*Next.Debug)) {
-          if (Operand.isFI() && Operand.getIndex() >= FirstMarker)
-            unspill(Operand);
-          Registers.push_back(Operand.isReg() ? Input.spell(Operand) : "");
-        }
-        json::Value Variable = nullptr;
-        if (MI.isDebugValueLike()) {
-          DebugVariable Key(MI.getDebugVariable(), MI.getDebugExpression(), MI.getDebugLoc()->getInlinedAt());
-          Variable = Known.try_emplace(Key, Known.size()).first->second;
-        }
-        All.push_back(json::Array{Line, std::move(Variable), std::move(Registers)});
+        All.push_back(describe(*Next.Debug, Line));
         Entries.push_back(Next);
       }
     }
@@ -61,6 +50,7 @@ public:
   }
 
   // Ends a block with a debug instruction. A place that is no register and no slot leaves its operand alone.
+  // After the places comes a number of bits, which a DBG_PHI needs for a slot.
   void append(MachineBasicBlock &Block, unsigned Index, ArrayRef<MachineOperand> Places,
               const DenseSet<MachineInstr *> &Kept) {
     auto [Debug, Numbered] = Entries[Index];
@@ -68,8 +58,9 @@ public:
       return;
     MachineInstr *MI = MF.CloneMachineInstr(Debug);
     Block.push_back(MI);
-    for (auto [At, Place] : enumerate(Places)) {
+    for (unsigned At = 0; At < size(places(*MI)); ++At) {
       MachineOperand &Operand = places(*MI).begin()[At];
+      const MachineOperand &Place = Places[At];
       if (!Operand.isReg() || Place.isImm())
         continue;
       Operand.setSubReg(0);
@@ -78,14 +69,41 @@ public:
       else if (!MI->isDebugPHI())
         updateDbgValueForSpill(*MI, Place.getIndex(), Operand.getReg());
       else {
-        unsigned Bits = Input.TRI.getRegSizeInBits(Operand.getReg(), MF.getRegInfo());
         Operand.ChangeToFrameIndex(Place.getIndex());
-        MI->addOperand(MachineOperand::CreateImm(Bits));
+        MI->addOperand(Places.back());
       }
     }
   }
 
 private:
+  json::Array describe(MachineInstr &MI, unsigned Line) {
+    std::optional<uint64_t> Bits;
+    if (MI.isDebugPHI() && MI.getNumOperands() > 2)
+      Bits = MI.getOperand(2).getImm();
+    json::Array Registers;
+    for (MachineOperand &Operand : places(MI)) {
+      if (Operand.isFI() && Operand.getIndex() >= FirstMarker)
+        unspill(Operand);
+      Registers.push_back(Operand.isReg() ? Input.spell(Operand) : "");
+    }
+    if (!MI.isDebugValueLike())
+      return json::Array{Line, std::move(Registers), Bits.value_or(0)};
+    const DIExpression *Expression = MI.getDebugExpression();
+    auto Fragment = Expression->getFragmentInfo();
+    if (!Expression->isComplex() && !MI.isIndirectDebugValue())
+      Bits = Fragment ? Fragment->SizeInBits : MI.getDebugVariable()->getSizeInBits();
+    auto Serial = [&](const void *One, const void *Other) {
+      return Serials.try_emplace({One, Other}, Serials.size()).first->second;
+    };
+    return json::Array{Line,
+                       std::move(Registers),
+                       Bits.value_or(0),
+                       Serial(MI.getDebugVariable(), MI.getDebugLoc()->getInlinedAt()),
+                       Fragment ? Fragment->startInBits() : 0,
+                       Fragment ? Fragment->endInBits() : UINT32_MAX,
+                       Serial(Expression, MI.isIndirectDebugValue() ? Expression : nullptr)};
+  }
+
   static iterator_range<MachineOperand *> places(MachineInstr &MI) {
     if (MI.isDebugValue() && !MI.isDebugEntryValue())
       return MI.debug_operands();
