@@ -5,10 +5,11 @@ the checker's data flow which units hold the lanes. The instruction is repeated 
 long as it is the variable's last on every path. Only a unit that holds all of the variable's bits is named, so
 a variable may be missing, but is not shown in part.
 
-On x86-64, most variables refer to the instructions that define them, and LLVM follows those values itself.
+On x86-64, variables refer to the instructions that define them, and LLVM follows those values itself.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate, repeat
 from typing import NamedTuple
@@ -41,7 +42,7 @@ class Debug(NamedTuple):
     bits: int
     """How many bits of the register it needs, or 0 for all."""
     variable: int | None = None
-    """None for one that gives no variable's place, such as a `DBG_PHI`."""
+    """None for one that need not be repeated, such as a `DBG_PHI`."""
     start: int = 0
     end: int = 0
     """The bits of the variable that it is about."""
@@ -53,7 +54,8 @@ class _Wanted(NamedTuple):
     bits: int
 
 
-Places = dict[int, tuple[Unit | None, ...]]
+Units = tuple[Unit | None, ...]
+Places = dict[int, Units]
 """For each debug instruction that is in force, by index, the unit of each operand."""
 
 
@@ -94,7 +96,8 @@ class DebugWriter(Writer):
         while changed:
             changed = False
             for block in order:
-                places: Places = dict.fromkeys(entries[block], ())
+                places: Units = tuple[Unit | None, ...]
+Places = dict.fromkeys(entries[block], ())
                 for at in range(len(self.function.blocks[block].instructions)):
                     for index in self.before.get((block, at), ()):
                         self.bring_into_force(index, (), places)
@@ -104,7 +107,7 @@ class DebugWriter(Writer):
                     entries[target] = met
         return entries
 
-    def bring_into_force(self, index: int, units: tuple[Unit | None, ...], places: Places) -> None:
+    def bring_into_force(self, index: int, units: Units, places: Places) -> None:
         if (new := self.debugs[index]).variable is None:
             return
         for other in [each for each in places if self.debugs[each].variable == new.variable]:
@@ -123,8 +126,7 @@ class DebugWriter(Writer):
             # LLVM carries a place into a block only if every edge brings it. A back edge may bring another.
             known = {each.get(index) for each in earlier}
             places[index] = self.units(index, state, state, next(iter(known - {None}), None))
-            is_anywhere = any(unit is not None for units in (places[index], *known) for unit in units or ())
-            if is_anywhere and (known != {places[index]} or has_edits):
+            if (known != {places[index]} or has_edits) and _is_news(places[index], filter(None, known)):
                 code.append(self.describe(index, places[index]))
         written: list[list[MirInstruction]] = []
         for at, instruction in enumerate(self.function.blocks[block].instructions):
@@ -153,12 +155,12 @@ class DebugWriter(Writer):
                 and (units := self.units(index, now, later, known)) != known
             ):
                 places[index] = units
-                code.append(self.describe(index, units))
+                code += [self.describe(index, units)] if _is_news(units, [known]) else []
         return code
 
     def units(
-        self, index: int, now: State, later: State, known: tuple[Unit | None, ...] | None = None
-    ) -> tuple[Unit | None, ...]:
+        self, index: int, now: State, later: State, known: Units | None = None
+    ) -> Units:
         pairs = zip(self.wanted[index], known or repeat(None))
         return tuple(
             None if isinstance(each, str) else self.unit(each, now, later, unit) for each, unit in pairs
@@ -179,7 +181,7 @@ class DebugWriter(Writer):
         units = (unit for unit in now if holds(now, unit) and (is_plain or unit < STACK))
         return min(units, key=preference, default=None)
 
-    def describe(self, index: int, units: tuple[Unit | None, ...]) -> MirInstruction:
+    def describe(self, index: int, units: Units) -> MirInstruction:
         places: list[MirOperand] = []
         bits = 0
         for wanted, unit in zip(self.wanted[index], units):
@@ -191,6 +193,12 @@ class DebugWriter(Writer):
             else:
                 places.append(Reg(self.facts.covering(unit, wanted.bits)))
         return MirInstruction("DBG_VALUE", (*places, str(bits)), line=index)
+
+
+def _is_news(units: Units, earlier: Iterable[Units]) -> bool:
+    """LLVM sees for itself that a register is lost, and may then still know an argument's first value."""
+    in_slots = (unit for each in earlier for unit in each if unit is not None and unit >= STACK)
+    return any(unit is not None for unit in units) or any(in_slots)
 
 
 def _wanted(

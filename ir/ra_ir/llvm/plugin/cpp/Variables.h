@@ -92,6 +92,8 @@ private:
     auto Fragment = Expression->getFragmentInfo();
     if (!Expression->isComplex() && !MI.isIndirectDebugValue())
       Bits = Fragment ? Fragment->SizeInBits : MI.getDebugVariable()->getSizeInBits();
+    if (MF.useDebugInstrRef())
+      return json::Array{Line, std::move(Registers), Bits.value_or(0)};
     auto Serial = [&](const void *One, const void *Other) {
       return Serials.try_emplace({One, Other}, Serials.size()).first->second;
     };
