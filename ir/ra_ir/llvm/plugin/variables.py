@@ -1,9 +1,9 @@
 """Tells the debugger where each variable of the source is.
 
 A debug instruction of the input names virtual registers. The renamer says which lanes those hold there, and
-the checker's data flow which units hold the lanes. The instruction is repeated wherever its lanes move, for as
-long as it is the variable's last on every path. Only a unit that holds all of the variable's bits is named, so
-a variable may be missing, but is not shown in part.
+the checker's data flow which units hold the lanes. The instruction is repeated wherever its lanes move, for
+as long as it is the variable's last on every path. Only a unit that holds all of the variable's bits is
+named, so a variable may be missing, but is not shown in part.
 
 On x86-64, variables refer to the instructions that define them, and LLVM follows those values itself.
 """
@@ -96,8 +96,7 @@ class DebugWriter(Writer):
         while changed:
             changed = False
             for block in order:
-                places: Units = tuple[Unit | None, ...]
-Places = dict.fromkeys(entries[block], ())
+                places: Places = dict.fromkeys(entries[block], ())
                 for at in range(len(self.function.blocks[block].instructions)):
                     for index in self.before.get((block, at), ()):
                         self.bring_into_force(index, (), places)
@@ -158,9 +157,7 @@ Places = dict.fromkeys(entries[block], ())
                 code += [self.describe(index, units)] if _is_news(units, [known]) else []
         return code
 
-    def units(
-        self, index: int, now: State, later: State, known: Units | None = None
-    ) -> Units:
+    def units(self, index: int, now: State, later: State, known: Units | None = None) -> Units:
         pairs = zip(self.wanted[index], known or repeat(None))
         return tuple(
             None if isinstance(each, str) else self.unit(each, now, later, unit) for each, unit in pairs

@@ -10,6 +10,7 @@
 #include "llvm/CodeGen/Passes.h"
 #include "llvm/CodeGen/RegAllocRegistry.h"
 #include "llvm/CodeGen/TargetPassConfig.h"
+#include "llvm/IR/DiagnosticHandler.h"
 #include "llvm/IR/LegacyPassManagers.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/CommandLine.h"
@@ -40,7 +41,12 @@ struct Session {
   StringRef Allocator;
   std::optional<Channel> Connection;
   std::optional<Listing> Code;
+  bool HadErrors = false; // Before this function.
 };
+
+bool &hasErrors(MachineFunction &MF) {
+  return const_cast<DiagnosticHandler *>(MF.getFunction().getContext().getDiagHandlerPtr())->HasErrors;
+}
 
 // No analysis is given up, for LLVM's allocator would then decide differently for a declined function.
 struct PreservingPass : MachineFunctionPass {
@@ -78,6 +84,7 @@ public:
     Listing &Code = Shared->Code.emplace(MF);
     Channel &Connection = Shared->Connection.emplace();
     Variables Debug(Code);
+    Shared->HadErrors = std::exchange(hasErrors(MF), false);
     for (Connection.write(heading(MF));;) {
       json::Object Request = Connection.read();
       StringRef Kind = *Request.getString("request");
@@ -176,8 +183,11 @@ public:
   static inline char ID;
   explicit Report(std::shared_ptr<Session> Shared = {}) : PreservingPass(ID), Shared(std::move(Shared)) {}
 
-  bool runOnMachineFunction(MachineFunction &) override {
-    Shared->Connection->write(Shared->Code->print());
+  bool runOnMachineFunction(MachineFunction &MF) override {
+    json::Object Allocated = Shared->Code->print();
+    Allocated["has_errors"] = hasErrors(MF);
+    hasErrors(MF) |= Shared->HadErrors;
+    Shared->Connection->write(std::move(Allocated));
     Shared->Connection.reset();
     return false;
   }
