@@ -21,6 +21,14 @@ if TYPE_CHECKING:
     from ra_ir.llvm.read.reader import LiftedFunction
 
 FORMAT_VERSION = 1
+_SECOND_RUN = (
+    "LLVM's allocator computes a value again from live registers, which is no move of ra-opt's, "
+    "so its cost is that of a second run without this move"
+)
+
+
+class _Allocated(msgspec.Struct):
+    second_run: msgspec.Raw = msgspec.Raw()
 
 
 @dataclass(frozen=True)
@@ -58,10 +66,18 @@ class Record:
         facts.target.require_features(frozenset(self.features))
         return lift(self.name, facts, msgspec.json.decode(self.description))
 
-    @property
+    @cached_property
     def function(self) -> Function:
         """Raises `Unsupported` for one that the IR cannot express."""
-        return self.lifted.function
+        function = self.lifted.function
+        if not self.recomputes:
+            return function
+        return replace(function, omission="; ".join(filter(None, (function.omission, _SECOND_RUN))))
+
+    @cached_property
+    def recomputes(self) -> bool:
+        """Whether LLVM's allocator computed a value again from live registers, which the IR cannot do."""
+        return bool(self.allocated and msgspec.json.decode(self.allocated, type=_Allocated).second_run)
 
     def baseline(self, other: "Record | None" = None) -> Allocation:
         """LLVM's allocation, not checked yet: this record's, or the function's under other options."""
@@ -70,7 +86,10 @@ class Record:
             raise Unsupported("the options changed the function before its registers were allocated")
         if other.allocated is None:
             raise Unsupported("LLVM's allocator did not finish it")
-        return self.read_back(other.allocated, checked=False)
+        if other.recomputes and not self.recomputes:  # The function's rows would not say that it ran twice.
+            raise Unsupported("with these options, LLVM computes a value again, which is no move of ra-opt's")
+        second = bytes(msgspec.json.decode(other.allocated, type=_Allocated).second_run)
+        return self.read_back(second.decode() or other.allocated, checked=False)
 
     def read_back(self, listing: str, checked: bool) -> Allocation:
         from ra_ir.llvm.plugin.translation import read_back

@@ -48,7 +48,7 @@ def lift(name: str, registers: TargetFacts, description: Json) -> LiftedFunction
 
 def read_back(lifted: LiftedFunction, listing: Json, checked: bool) -> Allocation:
     """Raise `Unsupported` for what is no allocation of the input, and `IllegalAllocation` for a fault."""
-    if listing["has_errors"]:
+    if listing.get("has_errors"):
         raise Unsupported("LLVM's allocator gave up, as it needs more registers than available")
     facts = lifted.registers.facts
     _learn(facts, listing)

@@ -5,6 +5,7 @@
 // finds nothing to do. The function is listed once more after stack slot colouring.
 
 #include "Rewriter.h"
+#include "SecondRun.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/Passes.h"
@@ -41,6 +42,7 @@ struct Session {
   StringRef Allocator;
   std::optional<Channel> Connection;
   std::optional<Listing> Code;
+  std::optional<SecondRun> Second;
   bool HadErrors = false; // Before this function.
 };
 
@@ -94,9 +96,10 @@ public:
         Connection.write(describe(Code, *Request.getArray("classes")));
       else if (Kind == "variables")
         Connection.write(Debug.recover(result(getAnalysis<DebugPass>()), result(getAnalysis<MapPass>())));
-      else if (Kind == "decline")
+      else if (Kind == "decline") {
+        Shared->Second.emplace(Code);
         return false;
-      else {
+      } else {
         std::unique_ptr<Names> &Own = Known[&MF.getSubtarget()];
         if (!Own)
           Own = std::make_unique<Names>(Code);
@@ -184,7 +187,11 @@ public:
   explicit Report(std::shared_ptr<Session> Shared = {}) : PreservingPass(ID), Shared(std::move(Shared)) {}
 
   bool runOnMachineFunction(MachineFunction &MF) override {
+    std::string Second = Shared->Second ? Shared->Second->finish() : "";
+    Shared->Second.reset();
     json::Object Allocated = Shared->Code->print();
+    if (std::optional<json::Value> Parsed = expectedToOptional(json::parse(Second)))
+      Allocated["second_run"] = std::move(*Parsed);
     Allocated["has_errors"] = hasErrors(MF);
     hasErrors(MF) |= Shared->HadErrors;
     Shared->Connection->write(std::move(Allocated));
