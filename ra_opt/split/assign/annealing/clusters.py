@@ -58,14 +58,17 @@ def _enlist(state: State, index: int) -> None:
 
 @compiled
 def _gather(state: State, seed: int, first: int, last: int, glue: float) -> bool:
-    """List the cluster of `seed` between two cells. Each lane in line binds with a chance of `glue`."""
+    """List the cluster of `seed` between two cells. Each lane in line binds with a chance of `glue`.
+
+    With no glue, it is a lane at the borders of blocks, wherever it keeps its register from one to the next.
+    """
     operands = state.operands
     done, most = state.moved, MOST_LANES
     _enlist(state, seed)
     while done < state.moved:
         one = operands[state.lists[MOVED, done]]
         done += 1
-        state.work += 1
+        state.work += 1 + (one.rules[1] - one.rules[0]) // 8
         most = most - one.width
         if most < 0:
             return False
@@ -76,9 +79,11 @@ def _gather(state: State, seed: int, first: int, last: int, glue: float) -> bool
             affinity = state.affinities[at]
             other = operands[affinity.other]
             in_line = other.start == around(state, one.start + affinity.distance)
-            within = in_line and not other.moved and first <= other.cell <= last
-            if within and chance(state) * one.copy <= glue * affinity.weight:
-                _enlist(state, affinity.other)
+            if in_line and not other.moved:
+                near = first <= other.cell <= last
+                binds = near and chance(state) * min(one.copy, other.copy) <= glue * affinity.weight
+                if binds if glue else other.at_border:
+                    _enlist(state, affinity.other)
     return True
 
 
@@ -134,9 +139,11 @@ def _move_all(state: State, seed: int, first: int, last: int, glue: float, shift
     """Move a cluster, then each with which a rule is broken, and perhaps some that were hit."""
     operands = state.operands
     pushes = 1 + below(state, 2) if chance(state) < PUSHING else 0
-    checked, pushed = 0, 0
-    for _ in range(MOST_CLUSTERS):
-        if not _move_cluster(state, seed, first, last, glue, shift):
+    checked, pushed, left = 0, 0, float(MOST_CLUSTERS)
+    alone = operands[seed].at_border and chance(state) < 0.5
+    while left > 0:
+        left -= 1 / 8 if alone else 1
+        if not _move_cluster(state, seed, first, last, 0.0 if alone else glue, shift):
             return False
         if not checked and chance(state) < 0.5:
             first, last = 0, MOST_CELLS
@@ -155,6 +162,7 @@ def _move_all(state: State, seed: int, first: int, last: int, glue: float, shift
             pushed += 1
         if seed < 0:
             return True
+        alone = operands[seed].at_border
     return False
 
 

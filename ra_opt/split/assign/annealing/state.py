@@ -57,6 +57,7 @@ OPERAND = _record(
     lanes="i8",
     rules=("i8", 2),
     affinities=("i8", 2),
+    at_border="?",
     moved="?",
 )
 """`previous` is its start before the present step. `lanes`, `rules` and `affinities` say where its own are

@@ -33,6 +33,7 @@ def initial_state(layout: Layout, reloads: Reloads, seed: int) -> Array:
         cell=[each.cell for each in layout.operands],
         width=[len(each.lanes) for each in layout.operands],
         start=[each.start - bank.units.start for each in layout.operands],
+        at_border=[each.position < 0 for each in layout.operands],
         cls=[classes[each.starts] for each in layout.operands],
     )
     operands["previous"], operands["lanes"] = (
