@@ -1,7 +1,9 @@
 """Allocate SVP64 multiplication kernels, and print a Markdown row for each as it ends.
 
-`table` sets irc beside the optimum and its bound, with the time of the plain reference model. `sweep` runs
-each allocated kernel on extreme and random factors, and exits with 1 unless all give Python's product.
+`table` sets irc beside the optimum and its bound, with the time of the plain reference model. `gaps` is for
+kernels that must spill, and says how far each ends from its bound. `sweep` runs each allocated kernel on
+extreme and random factors. It exits with 1 unless all give Python's product, and each has, on the machine's
+own stack, either an allocation or a proof that there is none.
 """
 
 import argparse
@@ -28,13 +30,13 @@ from ra_ir.svp64.processor import run_assembly
 SMALL_OPERATIONS, SMALL_PRESSURE = 250, 100
 """Kernels within both are expected to be proved, and are counted apart."""
 LARGE_STACK = 1024
-LARGEST = ("toom2", "toom3")
 
 KERNEL_COLUMNS = ["Algorithm", "Words", "Base", "Machine", "Operations", "Pressure"]
 TABLE_COLUMNS = [
     *(f"{allocator} {what}" for allocator in ("irc", "optimal") for what in ("copied", "spilled", "cost")),
-    *("Bound", "Gap", "Time (s)", "Reference (s)"),
+    *("Space", "Bound", "Gap", "Time (s)", "Reference (s)"),
 ]
+GAP_COLUMNS = ["Copied", "Spilled", "Reloaded", "Slots", "Cost", "Bound", "Gap", "Time (s)"]
 SWEEP_COLUMNS = ["Allocator", "Stack slots", "Cost", "Outcome"]
 
 
@@ -80,22 +82,34 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
         yield from (Case(algorithm, words, base, machine) for base in bases)
 
 
-def is_largest(case: Case, options: argparse.Namespace) -> bool:
-    """Whether it is one of the Toom-2 and Toom-3 kernels that have a time limit of their own."""
-    return bool(options.largest_limit) and case.words == max(options.words) and case.algorithm in LARGEST
-
-
 def measure(case: Case, options: argparse.Namespace) -> list[Row]:
-    allocate = partial(ra_opt.allocate, case.function, space="graph", z3="off", jobs=1)
-    limit = options.largest_limit if is_largest(case, options) else options.time_limit
-    irc, best = allocate("irc"), allocate("optimal", time_limit=limit)
+    allocate = partial(ra_opt.allocate, case.function, z3="off", jobs=1)
+    irc, best = allocate("irc"), allocate("optimal", space=options.space, time_limit=options.time_limit)
     reference = None
     if options.reference_limit:
-        reference = _time(allocate("optimal", model="starts", time_limit=options.reference_limit))
+        reference = _time(
+            allocate("optimal", space="graph", model="starts", time_limit=options.reference_limit)
+        )
     cells: list[object] = [cell for each in (irc, best) for cell in (each.copies, each.spills, each.cost)]
-    cells += best.lower_bound, None if best.gap is None else f"{best.gap:.1%}", _time(best), reference
+    cells += best.space, best.lower_bound, _gap(best), _time(best), reference
     outcome = "proved" if best.status is Status.OPTIMAL else "not proved"
     return [Row(cells, f"{'small' if case.is_small else 'large'}, {outcome}", failed=not best.checked)]
+
+
+def measure_gap(case: Case, options: argparse.Namespace) -> list[Row]:
+    function = _with_slots(case.function, options.stack_slots)
+    best = ra_opt.allocate(function, time_limit=options.time_limit, seed=options.seed, z3="off", jobs=1)
+    right = best.allocation is not None and multiplies(write_assembly(function, best.allocation), case.words)
+    cells = [best.copies, best.spills, best.reloads, best.stack_slots, best.cost, best.lower_bound]
+    return [Row([*cells, _gap(best), _time(best)], "right" if right else "WRONG or none", failed=not right)]
+
+
+def _with_slots(function: Function, slots: int) -> Function:
+    return replace(function, machine=with_stack_slots(function.machine, slots))
+
+
+def _gap(result: Result) -> str | None:
+    return None if result.gap is None else f"{result.gap:.1%}"
 
 
 def _time(result: Result) -> str:
@@ -111,8 +125,10 @@ def simulate(case: Case, options: argparse.Namespace) -> list[Row]:
         )
         function = case.function
         result, outcome = allocate(function), "right"
-        if not result.checked and "stack slots" in (result.reason or ""):
-            function = replace(function, machine=with_stack_slots(function.machine, LARGE_STACK))
+        # Only a proof excuses the optimiser. A heuristic may just give up.
+        excused = result.status is Status.INFEASIBLE or allocator != "optimal"
+        if not result.checked and excused and "stack slots" in (result.reason or ""):
+            function = _with_slots(function, LARGE_STACK)
             result, outcome = allocate(function), f"right, with --stack-slots, as it was {result.status}"
         if result.allocation is None:
             outcome = f"{result.status}: {result.reason}"
@@ -159,8 +175,14 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     modes = parser.add_subparsers(required=True)
     formatter = argparse.ArgumentDefaultsHelpFormatter
-    table, sweep = (modes.add_parser(name, formatter_class=formatter) for name in ("table", "sweep"))
-    defaults = (table, "1-32", "4,8", [isa.PLAIN], 10), (sweep, "1-64", str(BASE_WORDS), isa.MACHINES, 2)
+    table, gaps, sweep = (
+        modes.add_parser(name, formatter_class=formatter) for name in ("table", "gaps", "sweep")
+    )
+    defaults = (
+        (table, "1-32", "4,8", [isa.PLAIN], 10),
+        (gaps, "32,48,64", "4,8", [isa.PLAIN], 60),
+        (sweep, "1-64", str(BASE_WORDS), isa.MACHINES, 2),
+    )
     for mode, words, bases, machines, seconds in defaults:
         add = mode.add_argument
         add("--algorithms", nargs="+", choices=ALGORITHMS, default=list(ALGORITHMS), help="which to generate")
@@ -171,15 +193,14 @@ def parse_options() -> argparse.Namespace:
         add("--time-limit", type=float, default=seconds, help="seconds for the optimiser")
         add("--jobs", type=int, default=1, help="kernels at once")
     table.add_argument("--reference-limit", type=float, default=10, help="seconds, or 0 to leave it out")
-    table.add_argument(
-        "--largest-limit",
-        type=float,
-        help="seconds for Toom-2 and Toom-3 at the most words, which --small then keeps",
-    )
+    table.add_argument("--space", choices=("graph", "split"), help="the only one to search")
     table.set_defaults(rows=measure, columns=TABLE_COLUMNS)
+    gaps.add_argument("--stack-slots", type=int, default=LARGE_STACK, help="in the place of the machine's")
+    gaps.add_argument("--seed", type=int, default=0, help="of the search")
+    gaps.set_defaults(rows=measure_gap, columns=GAP_COLUMNS)
     sweep.add_argument("--allocators", nargs="+", default=["irc", "optimal"], help="which to run")
     sweep.add_argument("--z3", choices=("off", "same"), default="off", help="what z3 confirms as well")
-    sweep.set_defaults(rows=simulate, columns=SWEEP_COLUMNS, largest_limit=None)
+    sweep.set_defaults(rows=simulate, columns=SWEEP_COLUMNS)
     return parser.parse_args()
 
 
@@ -187,7 +208,7 @@ def main() -> int:
     options = parse_options()
 
     def rows_of(case: Case) -> list[Row]:
-        wanted = not options.small or case.is_small or is_largest(case, options)
+        wanted = not options.small or case.is_small
         rows: list[Row] = options.rows(case, options) if wanted else []
         return [replace(row, cells=case.cells() + row.cells) for row in rows]
 
