@@ -54,4 +54,5 @@ $(BIN)/pip:
 .venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dask,$*]'
 	$(COMPILE)
+	[ $* = lint ] || $(BIN)/python -c 'from ra_opt.split.assign.annealing import entry; entry.build()'
 	touch $@

@@ -5,8 +5,10 @@ limits, so a search leaves it to another process.
 """
 
 import fcntl
+import os
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -32,7 +34,10 @@ def _dispatcher() -> Any:
         steps.run(state[0], temperature, work)
         return version
 
-    return numba.njit(cache=True)(anneal)
+    dispatcher = numba.njit(anneal)
+    with suppress(RuntimeError):  # No folder can be written.
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 anneal = _dispatcher()
@@ -66,7 +71,10 @@ def _compiler() -> subprocess.Popen[bytes]:
     """It has a session of its own, so that it finishes even if the search ends first."""
     quiet = subprocess.DEVNULL
     command = [sys.executable, "-P", "-c", f"import {__name__} as entry; entry.build()"]
-    return subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.Popen(
+        command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, start_new_session=True
+    )
 
 
 def build() -> None:
