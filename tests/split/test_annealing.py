@@ -14,7 +14,6 @@ from ra_ir.function import ONCE
 from ra_ir.svp64.multiply import multiplication
 from ra_opt.search import Search
 from ra_opt.solvers.budget import Budget
-from ra_opt.split import optimise_split
 from ra_opt.split.assign.annealing import Annealer, entry
 from ra_opt.split.model.network import Network
 from ra_opt.split.search.annealing import Annealing
@@ -60,18 +59,17 @@ def test_a_kernel_ends_below_its_graph_optimum():
     assert 42 * ONCE <= cost(prices, found) < 51 * ONCE
 
 
-def test_a_deterministic_search_anneals_and_repeats(monkeypatch):
-    prices, runs = Prices(multiplication("toom2", 20, 8, "svp64")), []
-    run = Annealer.run
-    monkeypatch.setattr(Annealer, "run", lambda *arguments: (runs.append(None), run(*arguments)))
+def test_a_deterministic_search_anneals_and_repeats():
+    prices = Prices(multiplication("toom2", 12, 4, "svp64"))
 
     def searched():
-        search = Search(prices, Budget(3, deterministic=True))
+        search = Search(prices, Budget(1.1, deterministic=True))
         search.offer(first_allocation(prices))
-        optimise_split(search)
+        for _ in Annealing(search, Network(prices), [], False).steps():
+            pass
         return search.allocation
 
-    assert searched() == searched() and runs
+    assert searched() == searched() != first_allocation(prices)
 
 
 def python(code, **environment):

@@ -57,11 +57,14 @@ class _Overflow:
         self.taken: dict[Unit, int] = defaultdict(int)
         """For each register, the instants at which it is not free."""
         self.resident: dict[Lane, int] = defaultdict(int)
+        self.left: dict[tuple[Lane, Instant], Unit] = {}
+        """The register that a lane leaves after an instant."""
         for interval in intervals:
             if interval.bank is not None and interval.unit is not None:
                 self.taken[interval.unit] |= span_of(interval, network.instant_count)
                 for lane, first, last in interval.live_ranges:
                     self.resident[lane] |= (2 << last) - (1 << first)
+                    self.left[lane, last] = interval.unit
         for block in network.order:
             for index, instruction in enumerate(network.function.blocks[block].instructions):
                 for unit in instruction.destroys(WHOLE):
@@ -97,7 +100,10 @@ class _Overflow:
         prices, roomiest = self.network.prices, dict[Bank, tuple[range, Unit | None]]()
         for interval, (lane, first, last) in slots:
             bank, unit = self.network.function.value_of[lane].bank, None
-            if not (instants := _run(~self.resident[lane], read, inner)):
+            instants = _run(~self.resident[lane], read, inner)
+            if not instants and (unit := self.left.get((lane, read))) is not None:
+                instants = _run(self.taken[unit] & ~(1 << read), read, inner)
+            if not instants:
                 if bank not in roomiest:
                     units = units_of(self.network.bank_units[bank.name] & self.available)
                     runs = ((_run(self.taken[each], read, inner), each) for each in units)
@@ -108,7 +114,7 @@ class _Overflow:
                 price = 0.01 + prices.move(EditKind.SPILL, bank) * (
                     first < instants.start and instants.stop <= last
                 )
-                if unit is not None:
+                if unit not in (None, self.left.get((lane, read))):
                     price += prices.move(EditKind.RELOAD if price > 0.01 else EditKind.COPY, bank)
                 useful = np.count_nonzero(excess[read : instants.stop] > 0)
                 yield _Leave(price / useful, interval, LiveRange(lane, first, last), instants, unit)
@@ -127,7 +133,8 @@ class _Overflow:
                 self.network.function.value_of[lane].bank,
                 (1 << instants.stop) - (1 << instants.start),
             )
-            held = [LiveRange(lane, instants.start, instants.stop - 1)]
+            stays = self.left.get((lane, instants.start)) == leave.unit
+            held = [LiveRange(lane, instants.start + stays, instants.stop - 1)]
             self.intervals.append(LiveInterval(bank.name, -1, held, unit=leave.unit))
             self.taken[leave.unit] |= span
             self.resident[lane] |= span

@@ -21,7 +21,7 @@ from numba.core import event
 from ra_opt.split.assign.annealing import steps
 from ra_opt.split.assign.annealing.state import STATE, Array
 
-SOURCES = "state", "grid", "routes", "fit", "clusters", "steps"
+SOURCES = "state", "grid", "routes", "fit", "clusters", "ripping", "steps"
 SIGNATURE = numba.typeof(np.zeros(0, STATE)), numba.float64, numba.int64
 
 

@@ -7,7 +7,7 @@ A *pin* is one lane of an operand. A lane that is in a register at a block's ent
 its own there. A *net* is all pins of one lane in one block, in order. Each pin but a def has a *route*, by
 which the lane gets there. Registers count from the first of the bank.
 
-`grid`, `routes`, `fit`, `clusters` and `steps` are compiled by Numba, and keep to the Python that it knows.
+The modules that `entry.SOURCES` names are compiled by Numba, and keep to the Python that it knows.
 """
 
 from collections.abc import Callable

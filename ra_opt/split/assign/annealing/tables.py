@@ -13,6 +13,7 @@ from ra_ir.machine import STACK, EditKind
 from ra_ir.masks import units_of
 from ra_opt.split.assign.annealing import state as arrays
 from ra_opt.split.assign.annealing.layout import Layout
+from ra_opt.split.assign.annealing.routes import FARTHEST_DUPLICATE
 from ra_opt.split.assign.annealing.state import Array
 from ra_opt.split.assign.intervals import Reloads
 
@@ -164,8 +165,11 @@ def _affinities(layout: Layout) -> dict[int, list[Any]]:
     lanes: Counter[tuple[int, int, int]] = Counter()
     for net in layout.nets:
         is_constant = net.lane in layout.network.liveness.constants
+        look_back = FARTHEST_DUPLICATE if is_constant else LOOK_BACK
         for at, (second, offset) in enumerate(net.pins):
-            for first, other in reversed(net.pins[max(0, at - LOOK_BACK) : at]):
+            for first, other in reversed(
+                net.pins[max(0, at - look_back) : at]
+            ):
                 if first != second and not (is_constant and operands[first] in tied):
                     lanes[first, second, other - offset] += 1
                     if is_constant or len(operands[first].lanes) > 1:
