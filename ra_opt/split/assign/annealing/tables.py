@@ -167,9 +167,7 @@ def _affinities(layout: Layout) -> dict[int, list[Any]]:
         is_constant = net.lane in layout.network.liveness.constants
         look_back = FARTHEST_DUPLICATE if is_constant else LOOK_BACK
         for at, (second, offset) in enumerate(net.pins):
-            for first, other in reversed(
-                net.pins[max(0, at - look_back) : at]
-            ):
+            for first, other in reversed(net.pins[max(0, at - look_back) : at]):
                 if first != second and not (is_constant and operands[first] in tied):
                     lanes[first, second, other - offset] += 1
                     if is_constant or len(operands[first].lanes) > 1:
