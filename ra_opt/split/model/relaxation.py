@@ -13,7 +13,7 @@ a forced detour through another register, a fetch only to spill, and making a co
 Why it is a bound: read any legal allocation off at the points and segments. What you read satisfies every
 constraint here, and the objective counts each of its edits at most once, at no more than its price. What is
 relaxed: registers of one pool have no names; a lane that stays may move at any time within its segment;
-scratch registers and cycles are free; and the lanes of a range need not be adjacent.
+scratch registers and cycles are free; and only `adjacency` knows that the lanes of a range are adjacent.
 """
 
 from collections import defaultdict
