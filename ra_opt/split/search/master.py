@@ -80,7 +80,9 @@ class SplitMaster:
         if self.cut_pool.split_points != self.network.split_points:
             self.network = Network(self.search.prices, self.cut_pool.split_points)
         self.model = self.cut_pool.relaxation(self.network, self.budget)
-        self.adjacency = Adjacency(self.model, self.cut_pool.path_cuts) if self._is_traced else None
+        self.adjacency = (
+            Adjacency(self.model, self.cut_pool.path_cuts, self.budget) if self._is_traced else None
+        )
         self.substitution = self.model.program.finish()
         self.matrix, self._built = self.substitution.matrix, self.cut_pool.size
         self.values: Integers | None = None

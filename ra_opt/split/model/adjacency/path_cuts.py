@@ -17,9 +17,9 @@ LEAST = 0.05
 
 
 class Adjacency:
-    def __init__(self, model: Relaxation, cuts: Iterable[PathCut]) -> None:
+    def __init__(self, model: Relaxation, cuts: Iterable[PathCut], budget: Budget) -> None:
         """Add the traces to `model`, and the `cuts` whose facts it has."""
-        self.traces = Traces(model)
+        self.traces = Traces(model, budget)
         self.operands = Operands(model.network, self.traces.facts)
         for cut in cuts:
             if cut <= self.traces.facts.keys():

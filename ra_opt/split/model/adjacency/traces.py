@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ra_ir.function import Lane
 from ra_ir.masks import Mask
 from ra_ir.wraparound import wrap
+from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import ONE, ZERO, Variable
 from ra_opt.split.model.adjacency.stretches import OperandAt, Stretch, Stretches
 from ra_opt.split.model.network import ProgramPoint, Requirement, Segment
@@ -43,7 +44,8 @@ Fact = Difference | Presence
 
 
 class Traces:
-    def __init__(self, model: Relaxation) -> None:
+    def __init__(self, model: Relaxation, budget: Budget) -> None:
+        """May raise `OutOfTime`."""
         self.model, self.program, self.stretches = model, model.program, Stretches(model.network)
         self.facts: dict[Fact, Variable] = {}
         self.heirs: dict[Fact, list[Variable]] = defaultdict(list)
@@ -56,8 +58,8 @@ class Traces:
         self._held: dict[tuple[ProgramPoint, Requirement], Variable] = {}
         self._arrivals: dict[ProgramPoint, dict[Requirement, list[Variable]]] = defaultdict(dict)
         self._add_points()
-        self._add_stretches()
-        for point in self._uses:
+        self._add_stretches(budget)
+        for point in budget.during(self._uses):
             self._add_inheritance(point)
 
     def difference(self, first: OperandAt, second: OperandAt, units: int, modulus: int) -> Difference:
@@ -97,12 +99,12 @@ class Traces:
             variable = either
         self.facts[presence] = variable
 
-    def _add_stretches(self) -> None:
+    def _add_stretches(self, budget: Budget) -> None:
         by_segment: dict[Segment, list[Stretch]] = defaultdict(list)
         for point in self._uses:
             for stretch in () if point.is_def else self.stretches.inward(point):
                 by_segment[stretch.segments[-1]].append(stretch)
-        for segment, stretches in by_segment.items():
+        for segment, stretches in budget.during(by_segment.items()):
             self.model.focus(segment)
             ending = [pair for stretch in stretches for pair in self._add_stretch(stretch)]
             if ending:
