@@ -77,7 +77,10 @@ def _learn(facts: TargetFacts, listing: Json) -> None:
 
 
 def _bits(facts: TargetFacts, names: list[str]) -> dict[Unit, int]:
-    return facts.bits_by_unit(["$" + name for name in names])
+    """The same few lists come with every function."""
+    if (key := tuple(names)) not in facts.covered:
+        facts.covered[key] = facts.bits_by_unit(["$" + name for name in names])
+    return facts.covered[key]
 
 
 def _reserved(facts: TargetFacts, listing: Json) -> frozenset[Unit]:

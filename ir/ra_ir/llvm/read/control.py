@@ -74,8 +74,11 @@ class Control:
 
     def split(self, block: MirBlock) -> tuple[list[MirInstruction], list[MirInstruction]]:
         """A block's body, and its terminators. An `asm goto` is one of those, unless its block was cut."""
-        first = [*(each.opcode in self.terminators for each in block.instructions), True].index(True)
-        return block.instructions[:first], [each for each in block.instructions[first:] if not each.is_debug]
+        code, terminators = block.instructions, self.terminators
+        for first, instruction in enumerate(code):
+            if instruction.opcode in terminators:
+                return code[:first], [each for each in code[first:] if not each.is_debug]
+        return code[:], []
 
     def falls_into(self, source: int, target: int) -> bool:
         return target == source + 1 and not self._ends_in_barrier(self.blocks[source])

@@ -5,7 +5,8 @@ its demand is not 0. A move passes the demand for its target on to its source, s
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ra_ir.analysis.flow import reverse_postorder
 from ra_ir.machine import WHOLE
@@ -14,7 +15,7 @@ Variable = int | str
 Demand = dict[Variable, int]
 
 
-class DemandStep(NamedTuple):
+class DemandStep(Struct, frozen=True, gc=False):
     """Everything is read before anything is written."""
 
     writes: Sequence[Variable] = ()
@@ -26,10 +27,14 @@ class DemandStep(NamedTuple):
 
 def step_back(step: DemandStep, demand: Demand) -> None:
     """Turn the demand after `step` into the demand before it."""
-    passed = [(source, min(demand[to], step.move_bits)) for to, source in step.moves if to in demand]
+    reads = step.reads
+    if step.moves:
+        passed = [(source, min(demand[to], step.move_bits)) for to, source in step.moves if to in demand]
+        reads = [*reads, *passed]
     for variable in step.writes:
-        demand.pop(variable, None)
-    for variable, bits in (*step.reads, *passed):
+        if variable in demand:
+            del demand[variable]
+    for variable, bits in reads:
         if demand.get(variable, 0) < bits:
             demand[variable] = bits
 

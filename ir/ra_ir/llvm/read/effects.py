@@ -90,7 +90,8 @@ class Effects:
         written = instruction.operands[0] if instruction.operands else None
         if instruction.opcode == "IMPLICIT_DEF" and self.registers.is_tracked(written):
             return Copy(self._written(instruction))
-        return self.copy(instruction) or self.constant(instruction) or self.operation((instruction,))
+        copy = self.copy(instruction) if instruction.opcode in COPIES else None
+        return copy or self.constant(instruction) or self.operation((instruction,))
 
     def opcode(self, instruction: MirInstruction) -> Opcode:
         if reason := _REFUSED.get(instruction.opcode):
@@ -282,6 +283,8 @@ class Effects:
 
 def _complete(accesses: list[Access]) -> None:
     """Add what the operands of one instruction imply."""
+    if len(accesses) == 1 and not accesses[0].merges:
+        return
     written = [variable for each in accesses if each.is_def for variable in each.variables]
     if len(set(written)) < len(written):
         raise Unsupported("one of its instructions defines a register twice")

@@ -134,19 +134,19 @@ def _effects_of(block: MirBlock, control: Control, effects: Effects) -> list[Eff
 
 def _build(renamed: Renamed, ssa: Renamer, registers: Registers) -> tuple[Instruction, Origin]:
     operation, accesses = renamed.operation, renamed.operation.accesses
-    lanes = [tuple(ssa.lane(each.lane) for each in held) for held in renamed.held]
+    lanes = [tuple([ssa.lane(each.lane) for each in held]) for held in renamed.held]
     kept = [at for at, access in enumerate(accesses) if not _is_clobber(access, lanes[at], accesses)]
-    # An argument that nothing reads is simply left out.
-    gone = (
-        each.cls.starts[0] for at, each in enumerate(accesses) if at not in kept and operation.instructions
-    )
-    clobbers = operation.clobbers.union(gone) if len(kept) < len(accesses) else operation.clobbers
+    clobbers = operation.clobbers
     for access in accesses:
-        access.tied = None if access.tied is None else kept.index(access.tied)
-        if access.is_def:
-            access.reach = max(renamed.reach.get(variable, 0) for variable in access.variables)
-    accesses = [accesses[at] for at in kept]
-    operation = operation._replace(accesses=accesses)
+        if access.tied is not None:
+            access.tied = kept.index(access.tied)
+        if access.is_def and renamed.reach:
+            access.reach = max([renamed.reach.get(variable, 0) for variable in access.variables])
+    if len(kept) < len(accesses):
+        if operation.instructions:  # An argument that nothing reads is simply left out.
+            clobbers |= {each.cls.starts[0] for at, each in enumerate(accesses) if at not in kept}
+        accesses = [accesses[at] for at in kept]
+        operation = operation._replace(accesses=accesses)
     folds = folds_of(registers, operation)
     prices: dict[int, int] = {}
     for spilled in folds:
@@ -166,13 +166,16 @@ def _build(renamed: Renamed, ssa: Renamer, registers: Registers) -> tuple[Instru
             )
         )
     sources = operation.instructions
-    words = (each for source in sources for each in source.explicit())
+    words = [
+        each if isinstance(each, str) else each.name
+        for source in sources
+        for each in source.operands
+        if isinstance(each, str) or not ("implicit" in each.flags or registers.is_tracked(each))
+    ]
     instruction = Instruction(
-        "+".join(each.opcode for each in sources) or "fallthrough",
+        "+".join([each.opcode for each in sources]) or "fallthrough",
         tuple(operands),
-        tuple(
-            each if isinstance(each, str) else each.name for each in words if not registers.is_tracked(each)
-        ),
+        tuple(words),
         clobbers,
         operation.partial_clobber,
         stack_sets=tuple(folds),

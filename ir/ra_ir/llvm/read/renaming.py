@@ -6,7 +6,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ra_ir.analysis.flow import Flow
 from ra_ir.analysis.ssa import SsaBuilder
@@ -16,7 +17,7 @@ from ra_ir.llvm.read.effects import Constant, Copy, Effect, MirOperation
 from ra_ir.machine import WHOLE, Bank, Machine
 
 
-class LaneBits(NamedTuple):
+class LaneBits(Struct, frozen=True, gc=False):
     lane: Lane
     bits: int = WHOLE
     """How many of its low bits the copies on the way have carried."""
@@ -25,7 +26,7 @@ class LaneBits(NamedTuple):
 _NOTHING = LaneBits(UNDEFINED)
 
 
-class Renamed(NamedTuple):
+class Renamed(Struct, frozen=True):
     operation: MirOperation
     held: list[list[LaneBits]]
     """For each access, what each of its variables holds."""
@@ -117,11 +118,12 @@ class Renamer:
                 ]
                 for each in effect.accesses
             ]
-            state.update(dict.fromkeys(effect.undefines, _NOTHING))
+            for variable in effect.undefines:
+                state[variable] = _NOTHING
             for at, access in enumerate(effect.accesses):
                 if access.is_def:
                     held[at] = [_NOTHING] * len(access.variables)
-                    if bits := max(demand.get(variable, 0) for variable in access.variables):
+                    if bits := demand and max([demand.get(variable, 0) for variable in access.variables]):
                         value = self._add_value(access.variables[0], access.cls.bank, bits, len(held[at]))
                         held[at] = [LaneBits(lane) for lane in value.lanes]
                         written = access.whole_bits if access.merges else access.cls.bits

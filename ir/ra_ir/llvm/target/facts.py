@@ -99,6 +99,8 @@ class TargetFacts:
             for name, kept in data.get("masks", {}).items()
         }
         """For each register mask, the bits that it preserves in each unit where it preserves any."""
+        self.covered: dict[tuple[str, ...], dict[Unit, int]] = {}
+        """What `bits_by_unit` has given for the plugin's lists of registers. The copies share it."""
         self.opcodes: dict[str, Opcode] = {}
         for classes, ties, traits, names in data.get("opcodes", ()):
             self.opcodes |= dict.fromkeys(
