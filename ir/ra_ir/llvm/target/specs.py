@@ -309,6 +309,7 @@ POWERPC64LE = Target(
     reserved=("x1", "x13"),
     jump="B",
     address=("0", "{slot}"),
+    invariant_registers=("x2",),
     cuts_registers=False,  # A narrow store converts a real number, and LLVM counts on extended integers.
 )
 

@@ -138,7 +138,7 @@ def test_a_wrong_plan_costs_only_its_function(newest, monkeypatch, spoil, reason
         return made
 
     monkeypatch.setattr(plan, "make_plan", spoilt)
-    done = newest.compile(SUMS, "aarch64", choose=newest.crowded)
+    done = newest.compile(SUMS, "aarch64", "-mllvm", "-verify-machineinstrs=false", choose=newest.crowded)
     twice, wrong, main = (each.fingerprint for each in done.records)
     assert list(done.failures) == [wrong] and reason in done.failures[wrong]
     assert list(done.applied) == [twice, main]

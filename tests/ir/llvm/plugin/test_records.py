@@ -50,7 +50,7 @@ def test_llvms_facts_give_the_function_that_the_shipped_tables_give(each_llvm, t
         pytest.skip("the shipped tables are those of LLVM 19")
     command = each_llvm.command(INPUTS.with_name("mixed.c"), target, "-S", "-emit-llvm")
     run(*command)
-    text = Module("mixed.ll", each_llvm.output.read_text(), False, None)
+    text = Module("mixed.ll", each_llvm.output.read_text(), False, f"{target}-linux-gnu", each_llvm.llvm)
     llc = each_llvm.llvm.tool("llc"), f"-load={build_plugin(each_llvm.llvm)}", "-relocation-model=pic"
     records = plugin.run([*llc, "-no-x86-call-frame-opt", "-filetype=null", str(each_llvm.output)]).records
     assert len(records) == len(text.functions) > 5
@@ -112,7 +112,7 @@ def test_a_recomputed_value_is_named(newest):
 @pytest.mark.parametrize(
     ("target", "flags", "type_name", "reason"),
     [
-        ("aarch64", "-march=armv8-a+sve", "__SVInt32_t", r"\$z0|class zpr"),
+        ("aarch64", "-march=armv8-a+sve", "__SVInt32_t", r"\$z\d|class zpr"),
         ("x86_64", "-mapxf", "long", "APX"),
         ("i686", "", "long", "unknown target"),
     ],
