@@ -34,8 +34,12 @@ def lift(name: str, registers: TargetFacts, description: Json) -> LiftedFunction
         )
         for source, opcode, spilled, operands, bits, literals in description["folds"]
     )
+    # LLVM does not reserve a bank that the subtarget lacks. It only has no class in it.
+    absent = (bank.units for bank in facts.machine.banks if bank.spillable and not facts.spills[bank.name])
     own = FunctionFacts(
-        *own_registers(facts, _bits(facts, description["callee_saved"]), _reserved(facts, listing)),
+        *own_registers(
+            facts, _bits(facts, description["callee_saved"]), _reserved(facts, listing).union(*absent)
+        ),
         description["slot_alignment"],
         class_substitutes={},
         early_exits=_early_exits(facts, description),

@@ -138,8 +138,6 @@ def _aarch64_expansion(instruction: MirInstruction) -> int:
 def _x86_64_require(features: frozenset[str]) -> None:
     if "egpr" in features:
         raise Unsupported("it may use the extended registers of APX")
-    if "avx512f" in features and not {"avx512vl", "avx512bw"} <= features:
-        raise Unsupported("it uses AVX-512 without the extensions VL and BW")
 
 
 def _x86_64_reserved(frame: Frame) -> list[str]:
@@ -149,6 +147,8 @@ def _x86_64_reserved(frame: Frame) -> list[str]:
     reserved += ["r14", "r15"] if frame.convention == "graalcc" else []
     if "avx512f" not in frame.features:
         return [*reserved, *_numbered("zmm{}", 32)[16:], *_numbered("k{}", 8)]
+    if not {"avx512vl", "avx512bw"} <= frame.features:
+        raise Unsupported("it uses AVX-512 without the extensions VL and BW")
     return reserved
 
 
