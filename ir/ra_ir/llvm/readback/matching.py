@@ -83,6 +83,8 @@ class Matcher:
         if (lane := self._constant(instruction)) is not None:
             written = self._register(instruction.operands[0])
             return [Edit(written.units, constant=lane)] if written else None
+        if self._is_dead_constant(instruction):
+            return []
         if instruction.opcode in ("COPY", "SUBREG_TO_REG"):
             return self._copy(instruction)
         if instruction.opcode in self.spills:
@@ -154,6 +156,15 @@ class Matcher:
         if (lane := self._constant(made)) is None:
             return None
         return [Edit((SCRATCH,), constant=lane), Edit(slot, (SCRATCH,), bits=bits)]
+
+    def _is_dead_constant(self, instruction: MirInstruction) -> bool:
+        """The input may make a constant that nothing reads, which then has no lane."""
+        written = instruction.operands[0] if instruction.operands else None
+        return (
+            type(written) is Reg
+            and "dead" in written.flags
+            and bool(self.lifted.effects.constant(instruction))
+        )
 
     def _constant(self, instruction: MirInstruction) -> Lane | None:
         if (constant := self.lifted.effects.constant(instruction)) is None:
