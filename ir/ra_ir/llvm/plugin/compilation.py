@@ -127,6 +127,9 @@ class _Session:
                     connection.makefile("rwb") as stream,
                 ):
                     self.serve(_Channel(stream))
+        if not process.result().returncode:
+            for unread in set(self.planned) - self.applied.keys():
+                self.failures.setdefault(unread, "with these options, LLVM does not list the applied code")
         return Compilation(process.result(), self.records, self.applied, self.failures)
 
     def serve(self, channel: "_Channel") -> None:

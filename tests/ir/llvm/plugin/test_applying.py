@@ -145,6 +145,12 @@ def test_a_wrong_plan_costs_only_its_function(newest, monkeypatch, spoil, reason
     assert newest.execute().stdout == "10"
 
 
+def test_code_that_cannot_be_read_back_is_not_emitted(newest):
+    done = newest.compile(SUMS, "x86_64", "-mllvm", "-disable-ssc", choose=newest.crowded)
+    assert not done.applied and len(done.failures) == 3
+    assert newest.execute().stdout == "10"
+
+
 def test_an_allocation_of_another_function_is_not_applied(newest):
     twice, _, _ = newest.compile(SUMS, "x86_64").records
     done = newest.compile(SUMS, "x86_64", choose=lambda _: twice.baseline())

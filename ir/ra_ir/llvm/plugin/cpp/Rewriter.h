@@ -71,16 +71,20 @@ private:
   MachineBasicBlock *block(const json::Value &Name) { return named(Input.Operands, word(Name)).getMBB(); }
 
   void addSlots(const json::Object &Plan) {
-    int Slot = 0;
+    MachineFrameInfo &Frame = MF.getFrameInfo();
     for (const json::Value &Each : *Plan.getArray("slots")) {
-      Slot = MF.getFrameInfo().CreateSpillStackObject(number(list(Each)[1]), Align(number(list(Each)[2])));
+      int Slot = Frame.CreateSpillStackObject(number(list(Each)[1]), Align(number(list(Each)[2])));
       Input.Operands.insert_or_assign(word(list(Each)[0]), MachineOperand::CreateFI(Slot));
     }
     // A target may note what it has spilled, as PowerPC does to keep a slot for its register scavenger.
     MachineBasicBlock *Scratch = MF.CreateMachineBasicBlock();
     MF.push_back(Scratch);
-    for (const json::Value &Class : *Plan.getArray("spilled_classes"))
-      spillAndReload(*Scratch, named(Known.Classes, word(Class)), Slot);
+    for (const json::Value &Name : *Plan.getArray("spilled_classes")) {
+      const TargetRegisterClass *Class = named(Known.Classes, word(Name));
+      int Slot = Frame.CreateSpillStackObject(Input.TRI.getSpillSize(*Class), Align(1));
+      spillAndReload(*Scratch, Class, Slot);
+      Frame.RemoveStackObject(Slot);
+    }
     Scratch->clear();
     MF.erase(Scratch);
   }

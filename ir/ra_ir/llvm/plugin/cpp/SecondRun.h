@@ -51,10 +51,14 @@ public:
     if (char Buffer[1 << 16]; HasRecomputed && send(Socket, "!", 1, MSG_NOSIGNAL) > 0)
       for (ssize_t Bytes; (Bytes = sys::RetryAfterSignal(-1, read, Socket, +Buffer, sizeof Buffer)) > 0;)
         Text.append(Buffer, Bytes);
-    close(Socket);
+    return Text;
+  }
+
+  ~SecondRun() override {
+    if (Socket >= 0)
+      close(Socket);
     if (Child > 0)
       waitpid(Child, nullptr, 0);
-    return Text;
   }
 
 private:

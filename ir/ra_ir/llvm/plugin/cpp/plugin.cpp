@@ -141,12 +141,13 @@ private:
       for (MCPhysReg Part : Code.TRI.subregs_inclusive(*Reg))
         Saved.set(Part);
     const uint32_t *Unwound = Code.TRI.getCustomEHPadPreservedMask(Code.MF);
+    unsigned Destroy = Code.TII.getCallFrameDestroyOpcode();
     Probes Probe(Code, Spillable);
     return json::Object{
         {"callee_saved", Code.registersWhere([&](MCRegister Reg) { return Saved[Reg.id()]; })},
         {"slot_alignment", slotAlignment(Code.MF).value()},
         {"landing_pad_mask", Unwound && !Code.MF.getLandingPads().empty() ? Code.mention(Unwound) : ""},
-        {"frame_destroy", Code.TII.getName(Code.TII.getCallFrameDestroyOpcode())},
+        {"frame_destroy", Destroy < Code.TII.getNumOpcodes() ? Code.TII.getName(Destroy) : ""},
         {"spills", Probe.spills()},
         {"folds", Probe.folds()},
         {"listing", Code.print()}};
