@@ -42,6 +42,8 @@ SIDE_SHARE = 0.1
 """For one that seldom beats what is at hand. It runs only if it should need no more than half of that."""
 PACKING_SHARE = 0.5
 """For the graph optimiser, where it runs before that of the `split` space."""
+LONG_SHARE = 1 / 3
+"""For the same with ranges, of a long limit. Few proofs come that late, and annealing needs the time."""
 HOPELESS_SHARE, HOPELESS_LANES = 0.05, 1000
 """For the same, and irc, where so many lanes must be spilled from ranges. It proves nothing there."""
 
@@ -71,7 +73,7 @@ def optimise(parent: Parent, prices: Prices, space: Space, options: Options, sta
     # The graph optimiser is the better at packing: of ranges, and into the fewest registers.
     needs_packing = function.has_ranges or prices.objective is Objective.REGISTERS
     packing = leading and needs_packing and (quick or not has_greedy)
-    graph_share = _graph_share(function, has_greedy) if packing else 0
+    graph_share = _graph_share(function, has_greedy, budget.seconds) if packing else 0
     graph_until = (1 - graph_share) * budget.remaining
     if colouring_only or packing:
         # That optimiser begins with its colouring.
@@ -184,8 +186,8 @@ class _Heuristics:
             raise OutOfTime
 
 
-def _graph_share(function: Function, has_greedy: bool) -> float:
-    """Ranges may take all of the time, so that whatever `--space graph` proves is proved here too."""
+def _graph_share(function: Function, has_greedy: bool, limit: float) -> float:
+    """Ranges may take all of the default limit, so that what `--space graph` proves is proved here too."""
     if not function.has_ranges:
         return PACKING_SHARE
     if has_greedy:
@@ -193,7 +195,7 @@ def _graph_share(function: Function, has_greedy: bool) -> float:
     is_large = len(function.value_of) > HOPELESS_LANES
     if is_large and any(each.peak > each.registers for each in Pressure(function).banks.values()):
         return HOPELESS_SHARE
-    return 1
+    return max(LONG_SHARE, Options.time_limit / max(limit, Options.time_limit))
 
 
 def _within(budget: Budget, share: float) -> AbstractContextManager[None]:
