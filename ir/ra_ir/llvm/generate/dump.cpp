@@ -2,13 +2,11 @@
 //
 //     dump TRIPLE FEATURES ABI ZERO_REGISTER [FUNCTION_ATTRIBUTE]
 
+#include "../plugin/cpp/Tables.h"
 #include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
-#include "llvm/CodeGen/TargetInstrInfo.h"
-#include "llvm/CodeGen/TargetRegisterInfo.h"
-#include "llvm/CodeGen/TargetSubtargetInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/JSON.h"
@@ -22,50 +20,13 @@ using json::Object;
 // A form that is the same for all of these is taken not to depend on its immediates.
 static const int Immediates[] = {0, 1, 2, 5, 255};
 
-struct Dumper {
-  MachineFunction &MF;
+struct Dumper : raopt::Tables {
   std::string ZeroName;
-  const TargetRegisterInfo &TRI = *MF.getSubtarget().getRegisterInfo();
-  const TargetInstrInfo &TII = *MF.getSubtarget().getInstrInfo();
-
-  std::string name(MCRegister Reg) { return StringRef(TRI.getName(Reg)).lower(); }
-  std::string name(const TargetRegisterClass *Class) { return StringRef(TRI.getRegClassName(Class)).lower(); }
-
-  Object registers() {
-    Object All;
-    for (unsigned Reg = 1; Reg < TRI.getNumRegs(); ++Reg) {
-      Array Units;
-      for (unsigned Unit : TRI.regunits(Reg))
-        Units.push_back(Unit);
-      Object Parts;
-      for (MCSubRegIndexIterator Part(Reg, &TRI); Part.isValid(); ++Part)
-        Parts[TRI.getSubRegIndexName(Part.getSubRegIndex())] = name(Part.getSubReg());
-      All[name(Reg)] = Object{{"units", std::move(Units)}, {"parts", std::move(Parts)}};
-    }
-    return All;
-  }
-
-  Object classes() {
-    Object All;
-    for (const TargetRegisterClass *Class : TRI.regclasses()) {
-      Array Order;
-      for (MCPhysReg Reg : Class->getRawAllocationOrder(MF))
-        Order.push_back(name(Reg));
-      All[name(Class)] = Object{{"order", std::move(Order)},
-                                {"bits", TRI.getRegSizeInBits(*Class).getKnownMinValue()}};
-    }
-    return All;
-  }
 
   Object masks() {
     Object All;
-    for (auto [Name, Mask] : zip(TRI.getRegMaskNames(), TRI.getRegMasks())) {
-      Array Preserved;
-      for (unsigned Reg = 1; Reg < TRI.getNumRegs(); ++Reg)
-        if (!MachineOperand::clobbersPhysReg(Mask, Reg))
-          Preserved.push_back(name(Reg));
-      All[StringRef(Name).lower()] = std::move(Preserved);
-    }
+    for (auto [Name, Mask] : zip(TRI.getRegMaskNames(), TRI.getRegMasks()))
+      All[StringRef(Name).lower()] = preservedBy(Mask);
     return All;
   }
 
@@ -145,26 +106,9 @@ struct Dumper {
       const MCInstrDesc &Desc = TII.get(Opcode);
       if (Desc.isPreISelOpcode())
         continue;
-      Array Classes, Ties, Traits;
-      for (unsigned Index = 0; Index < Desc.getNumOperands(); ++Index) {
-        const TargetRegisterClass *Class =
-            isTargetSpecificOpcode(Opcode) ? TII.getRegClass(Desc, Index, &TRI, MF) : nullptr;
-        Classes.push_back(Class ? name(Class) : "");
-        if (int Def = Desc.getOperandConstraint(Index, MCOI::TIED_TO); Def >= 0)
-          Ties.push_back(Array{Def, Index});
-      }
-      bool Repeatable = !Desc.mayStore() && !Desc.hasUnmodeledSideEffects() && !Desc.isNotDuplicable();
-      for (auto [Trait, Holds] : {std::pair{"terminator", Desc.isTerminator()},
-                                  {"barrier", Desc.isBarrier()},
-                                  {"indirect", Desc.isIndirectBranch()},
-                                  {"load", Desc.mayLoad()},
-                                  {"remat", Desc.isRematerializable() && Repeatable}})
-        if (Holds)
-          Traits.push_back(Trait);
-      All[TII.getName(Opcode)] = Object{{"classes", std::move(Classes)},
-                                        {"ties", std::move(Ties)},
-                                        {"traits", std::move(Traits)},
-                                        {"folds", folds(Desc)}};
+      Object Described = opcode(Desc);
+      Described["folds"] = folds(Desc);
+      All[TII.getName(Opcode)] = std::move(Described);
     }
     return All;
   }
@@ -198,5 +142,5 @@ int main(int Count, char **Arguments) {
     F->addFnAttr(Attribute::getAttrKindFromName(Arguments[5]));
   MachineFunction &MF = Info.getOrCreateMachineFunction(*F);
   MF.push_back(MF.CreateMachineBasicBlock());
-  outs() << json::Value(Dumper{MF, Arguments[4]}.all());
+  outs() << json::Value(Dumper{raopt::Tables(MF), Arguments[4]}.all());
 }
