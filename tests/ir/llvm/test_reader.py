@@ -246,3 +246,17 @@ def test_a_latin_1_byte_reaches_the_output_unchanged(llvm, allocate, tmp_path):
     module = open_module(path, "riscv64")
     module.write(allocate(module), tmp_path / "f.o")
     assert b"caf\xe9" in (tmp_path / "f.o").read_bytes()
+
+
+@pytest.mark.parametrize(("store", "part", "bits"), [("MOV8mr", ".sub_8bit", 8), ("MOV64mr", "", 64)])
+def test_a_def_of_a_low_byte_keeps_only_the_bits_that_are_read_later(mir, store, part, bits):
+    body = f"""
+        bb.0:
+          liveins: $rdi
+          %0:gr64 = MOV64rm $rdi, 1, $noreg, 0, $noreg
+          %0.sub_8bit:gr64 = OR8ri %0.sub_8bit, 48, implicit-def dead $eflags
+          {store} $rdi, 1, $noreg, 0, $noreg, %0{part}
+          RET 0
+    """
+    [function] = open_module(mir(body), "x86_64").functions
+    assert {each.name: each.bits for each in function.values}["0"] == bits
