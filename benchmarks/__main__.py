@@ -81,7 +81,8 @@ def _parser() -> argparse.ArgumentParser:
     for each in corpus, csmith, speed, batch, z3:
         each.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS[:1])
     for each in proofs, corpus, builds, speed, batch, z3:
-        each.add_argument("--programs", nargs="*", choices=(*CORPUS, "edge", "neon"), default=CORPUS)
+        further = ("edge", "neon", "json") if each is builds else ("edge", "neon")
+        each.add_argument("--programs", nargs="*", choices=(*CORPUS, *further), default=CORPUS)
     limits = {proofs: 10, corpus: 10, csmith: 1, builds: 0.2, project: 1, batch: 1, z3: 10}
     for each, seconds in limits.items():
         each.add_argument("--time-limit", type=float, default=seconds, metavar="SECONDS")

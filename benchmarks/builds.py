@@ -61,6 +61,8 @@ def _measure(arguments: argparse.Namespace, llvm: str, target: str, program: str
     record |= {"allocator": allocator, "failure": None, "rows": [], "differs": False}
     with tempfile.TemporaryDirectory() as scratch:
         folder, source = Path(scratch), HERE / "programs" / f"{program}.c"
+        if is_cpp := source.with_suffix(".cpp").exists():
+            source = source.with_suffix(".cpp")
         if program.startswith("csmith"):
             source, shape = folder / f"{program}.c", () if in_corpus else SMALL_CSMITH
             run("csmith", "--seed", program.removeprefix("csmith"), *shape, "-o", source, cwd=folder)
@@ -68,13 +70,14 @@ def _measure(arguments: argparse.Namespace, llvm: str, target: str, program: str
             chosen.tool("clang"),
             f"--target={target}-linux-gnu",
             *_corpus_flags(),
+            "-std=gnu++17" if is_cpp else "-std=gnu11",
             *VERIFIED,
             "-c",
             source,
         )
         record["flags"] = flags = _build_stock(clang, target, chance, folder / "stock.o")
         try:
-            expected = _output(target, folder / "stock.o", 120 if in_corpus else QUICK_SECONDS)
+            expected = _output(target, folder / "stock.o", is_cpp, 120 if in_corpus else QUICK_SECONDS)
         except ToolFailed:
             if in_corpus:
                 raise
@@ -89,7 +92,7 @@ def _measure(arguments: argparse.Namespace, llvm: str, target: str, program: str
                 raise ToolFailed(warning[0])
             record["rows"] = list(map(json.loads, log.read_text(encoding="utf-8").splitlines()))
             record["differs"] = ours.read_bytes() != (folder / "stock.o").read_bytes()
-            if _output(target, ours, 120) != expected:
+            if _output(target, ours, is_cpp, 120) != expected:
                 raise ToolFailed("it does not print what the stock build prints")
         except ToolFailed as fault:
             record["failure"] = str(fault)
@@ -122,12 +125,12 @@ def _corpus_flags() -> list[str]:
     headers = ("libxxhash-dev", "xxhash.h"), ("libcsmith-dev", "csmith.h"), ("zlib1g-dev", "enough.c")
     font = f'-DFONT="{owned("fonts-dejavu-core", "DejaVuSerif.ttf")}"'
     folders = (f"-idirafter{owned(*each).parent}" for each in headers)
-    return ["-w", "-std=gnu11", "-ffp-contract=off", font, *folders]
+    return ["-w", "-ffp-contract=off", font, *folders]
 
 
-def _output(target: str, code: Path, seconds: float) -> bytes:
-    program = code.with_suffix("")
-    run("clang-19", f"--target={target}-linux-gnu", "-static", "-fuse-ld=lld", code, "-lm", "-o", program)
+def _output(target: str, code: Path, is_cpp: bool, seconds: float) -> bytes:
+    program, driver = code.with_suffix(""), "clang++-19" if is_cpp else "clang-19"
+    run(driver, f"--target={target}-linux-gnu", "-static", "-fuse-ld=lld", code, "-lm", "-o", program)
     return run(f"qemu-{target.replace('powerpc', 'ppc')}", program, cwd=code.parent, seconds=seconds).stdout
 
 
