@@ -30,6 +30,7 @@ from ra_ir.svp64.processor import run_assembly
 SMALL_OPERATIONS, SMALL_PRESSURE = 250, 100
 """Kernels within both are expected to be proved, and are counted apart."""
 LARGE_STACK = 1024
+PAIRS = 12
 
 KERNEL_COLUMNS = ["Algorithm", "Words", "Base", "Machine", "Operations", "Pressure"]
 TABLE_COLUMNS = [
@@ -132,15 +133,15 @@ def simulate(case: Case, options: argparse.Namespace) -> list[Row]:
             result, outcome = allocate(function), f"right, with --stack-slots, as it was {result.status}"
         if result.allocation is None:
             outcome = f"{result.status}: {result.reason}"
-        elif not multiplies(write_assembly(function, result.allocation), case.words):
+        elif not multiplies(write_assembly(function, result.allocation), case.words, options.pairs):
             outcome = "WRONG"
         cells = [allocator, result.stack_slots, result.cost, outcome]
         rows.append(Row(cells, f"{allocator}: {outcome.partition(':')[0]}", not outcome.startswith("right")))
     return rows
 
 
-def multiplies(assembly: str, words: int) -> bool:
-    return all(run_assembly(assembly, [a, b]) == [a * b] for a, b in factors(words))
+def multiplies(assembly: str, words: int, pairs: int = PAIRS) -> bool:
+    return all(run_assembly(assembly, [a, b]) == [a * b] for a, b in list(factors(words))[-pairs:])
 
 
 def factors(words: int) -> Iterator[tuple[int, int]]:
@@ -199,6 +200,7 @@ def parse_options() -> argparse.Namespace:
     gaps.add_argument("--seed", type=int, default=0, help="of the search")
     gaps.set_defaults(rows=measure_gap, columns=GAP_COLUMNS)
     sweep.add_argument("--allocators", nargs="+", default=["irc", "optimal"], help="which to run")
+    sweep.add_argument("--pairs", type=int, default=PAIRS, help="of factors; the last of the 12 are random")
     sweep.add_argument("--z3", choices=("off", "same"), default="off", help="what z3 confirms as well")
     sweep.set_defaults(rows=simulate, columns=SWEEP_COLUMNS)
     return parser.parse_args()

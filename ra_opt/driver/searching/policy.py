@@ -46,6 +46,8 @@ LONG_SHARE = 1 / 3
 """For the same with ranges, of a long limit. Few proofs come that late, and annealing needs the time."""
 HOPELESS_SHARE, HOPELESS_LANES = 0.05, 1000
 """For the same, and irc, where so many lanes must be spilled from ranges. It proves nothing there."""
+NEARLY_FULL = 0.85
+"""Nor does it where a long function fills such a share of a bank, but annealing starts well from its best."""
 
 
 def optimise(parent: Parent, prices: Prices, space: Space, options: Options, start: Start) -> float:
@@ -192,9 +194,12 @@ def _graph_share(function: Function, has_greedy: bool, limit: float) -> float:
         return PACKING_SHARE
     if has_greedy:
         return SIDE_SHARE
-    is_large = len(function.value_of) > HOPELESS_LANES
-    if is_large and any(each.peak > each.registers for each in Pressure(function).banks.values()):
+    banks = Pressure(function).banks.values() if len(function.value_of) > HOPELESS_LANES else ()
+    fullness = max((each.peak / each.registers for each in banks if each.registers > 1), default=0)
+    if fullness > 1:
         return HOPELESS_SHARE
+    if fullness > NEARLY_FULL and function.size > SMALL:
+        return min(PACKING_SHARE, Options.time_limit / max(limit, 1))
     return max(LONG_SHARE, Options.time_limit / max(limit, Options.time_limit))
 
 
