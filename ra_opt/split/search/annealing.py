@@ -32,7 +32,7 @@ CONVERTING = 6e-5
 WORK, WORK_PER_SECOND = 200_000, 1.2e7
 """In the annealer's own count: between two looks at the clock, and about what a second allows."""
 MOSTLY_RANGES = 0.5
-"""With such a share of its lanes in ranges, a bank is annealed even before the relaxation has a solution."""
+"""With such a share of lanes in ranges, a function is annealed even if no bank is known to be crowded."""
 LOADING = 1.0
 """About the seconds that it takes to import Numba and to load the compiled code."""
 
@@ -49,11 +49,9 @@ class Annealing:
         self.lanes = {
             bank: sum(each) for bank, each in widths.items() if max(each) > 1 and self._applies(bank)
         }
-        self.mostly_ranges = [
-            bank for bank, lanes in self.lanes.items() if widths[bank].count(1) <= (1 - MOSTLY_RANGES) * lanes
-        ]
         in_ranges = sum(width for each in widths.values() for width in each if width > 1)
-        self.most_share = max(0.5, SHARE * in_ranges / sum(map(sum, widths.values())))
+        share = in_ranges / max(1, sum(map(sum, widths.values())))
+        self.mostly_ranges, self.most_share = share >= MOSTLY_RANGES, max(0.5, SHARE * share)
         self.failures = 0
         """How many runs in a row have gained nothing."""
         self._idle_until = search.budget.remaining
@@ -66,14 +64,10 @@ class Annealing:
 
     def banks(self) -> list[Bank]:
         """Those in which ranges seem to be what costs too much."""
-        if self.masters and self.masters[0].crowded is not None:
-            return [
-                bank
-                for bank in self.lanes
-                if bank.name in self.masters[0].crowded or bank in self.mostly_ranges
-            ]
+        if self.masters and (crowded := self.masters[0].crowded) is not None:
+            return [bank for bank in self.lanes if bank.name in crowded or self.mostly_ranges]
         overdue = self.search.budget.remaining < self.search.budget.seconds / 2
-        return self.mostly_ranges if overdue or not self.in_time else []
+        return list(self.lanes) if self.mostly_ranges and (overdue or not self.in_time) else []
 
     def share(self) -> float:
         search = self.search
