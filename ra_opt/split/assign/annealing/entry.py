@@ -34,7 +34,7 @@ def _dispatcher() -> Any:
         steps.run(state[0], temperature, work)
         return version
 
-    dispatcher = numba.njit(anneal)
+    dispatcher: Any = numba.njit(anneal)
     with suppress(RuntimeError):  # No folder can be written.
         dispatcher.enable_caching()
     return dispatcher
