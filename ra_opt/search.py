@@ -90,8 +90,12 @@ class Search(Bracket):
         self,
         prices: Prices,
         restore: Callable[[Allocation], Allocation | None] = lambda allocation: allocation,
+        loss: int | None = None,
     ) -> "Search":
-        """A search of a smaller space. Its allocations, once restored, hold here, and its bounds do not."""
+        """A search of a smaller space. Its allocations hold here, once restored.
+
+        Its bounds hold only less the `loss`, by which its optimum is known to be above this one at most.
+        """
         passed = None
 
         def pass_on(inner: Search) -> None:
@@ -100,6 +104,8 @@ class Search(Bracket):
                 passed = inner.allocation
                 if restored := restore(passed):
                     self.offer(restored)
+            if loss is not None:
+                self.raise_bound(inner.bound - loss)
 
         return Search(prices, self.budget, pass_on, focus=self.focus, outer=self)
 

@@ -168,7 +168,9 @@ class Pdhg:
 def round_approximate(pdhg: Pdhg, budget: Budget) -> Integers | None:
     """An integer solution near one that is only approximately feasible, by way of a vertex of the LP."""
     # Pushing spoils the solution, so it goes only as far as it must for the LP of the fractions to fit.
-    affordable = lp_variables(ROUNDING_SHARE * max(0, budget.remaining)) // 3
+    affordable = (
+        lp_variables(ROUNDING_SHARE * min(max(0, budget.remaining), pdhg.steps * pdhg.seconds_per_step)) // 3
+    )
     matrix, solution = pdhg.matrix, pdhg.pushed(budget, max(4000, affordable))
     values = np.rint(solution).astype(np.int64)
     free = abs(solution - values) > NEARLY

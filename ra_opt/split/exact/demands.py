@@ -11,7 +11,7 @@ from ra_ir.analysis.liveness import defined_lanes
 from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, Edge, Instruction, Lane
 from ra_ir.machine import WHOLE, EditKind
-from ra_opt.split.model.constants import constant_ranges
+from ra_opt.split.model.constants import ConstantRanges
 
 
 class Item(NamedTuple):
@@ -79,13 +79,13 @@ class Demands:
         """Hold each plain constant only within its cheapest cut, and there from as late as possible."""
         if not (plain := self._plain_constants()):
             return
-        at_entry, at_exit = constant_ranges(self.prices)
+        ranges = ConstantRanges(self.prices)
         for number, block in enumerate(self.function.blocks):
-            points, unborn = self.at[number], plain - at_entry[number]
+            points, unborn = self.at[number], plain - ranges.at_entry[number]
             for index, instruction in enumerate(block.instructions):
                 unborn -= {item.lane for item in self.read_by(instruction)}
                 if index == len(block.instructions) - 1:
-                    unborn -= at_exit[number]
+                    unborn -= ranges.at_exit[number]
                 points[index] = {item for item in points[index] if item.lane not in unborn}
             points[-1] = {item for item in points[-1] if item.lane not in unborn}
 

@@ -9,7 +9,7 @@ def and lives on. The points that segments connect form a *web*. Sets of units a
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -20,7 +20,7 @@ from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane, Operand
 from ra_ir.machine import Bank, RegisterClass, Unit
 from ra_ir.masks import Mask, mask_of
 from ra_opt.solvers.components import components
-from ra_opt.split.model.constants import constant_ranges
+from ra_opt.split.model.constants import ConstantRanges
 
 Instant = int
 
@@ -76,7 +76,10 @@ _Open = tuple[ProgramPoint | None, Mask]
 
 
 class Network:
-    def __init__(self, prices: Prices, split_points: Iterable[SplitPoint] = ()) -> None:
+    def __init__(
+        self, prices: Prices, split_points: Iterable[SplitPoint] = (), local: Collection[Lane] = ()
+    ) -> None:
+        """The `local` constants are made in each block that needs them."""
         self.prices, self.function = prices, prices.function
         function = self.function
         self.liveness = Liveness(function)
@@ -98,11 +101,11 @@ class Network:
         self.split_points = frozenset(split_points)
         for lane, block, index in self.split_points:
             self._split_points[block, index].add(lane)
-        self._constants_in, self._constants_out = constant_ranges(prices)
+        self.local, self.constants = local, ConstantRanges(prices, local)
         self._joins = {
             block: {
                 lane: self._point(lane, self.entry[block], block)
-                for lane in sorted(self.liveness.live_in[block] | self._constants_in[block])
+                for lane in sorted(self.liveness.live_in[block] | self.constants.at_entry[block])
             }
             for block in self.order
             if len(function.predecessors[block]) > 1
@@ -212,7 +215,7 @@ class Network:
         else:
             live = self._arriving.pop(number)
         last_use = {lane: index for index, each in enumerate(block.instructions) for lane in used_lanes(each)}
-        live_out = self.liveness.live_out[number] | self._constants_out[number]
+        live_out = self.liveness.live_out[number] | self.constants.at_exit[number]
         last_use.update(dict.fromkeys(live_out, len(block.instructions)))
         branches = any(
             self.function.edge_site(number, index) is not EdgeSite.SOURCE for index in range(len(block.edges))
@@ -287,7 +290,7 @@ class Network:
     def _add_edge(self, block: int, index: int, live: dict[Lane, _Open]) -> None:
         edge, site = self.function.blocks[block].edges[index], self.function.edge_site(block, index)
         suppliers = self.liveness.on_edge(block, index) | {
-            lane: lane for lane in self._constants_in[edge.target]
+            lane: lane for lane in self.constants.at_entry[edge.target]
         }
 
         def leaving(lane: Lane) -> _Open:

@@ -78,7 +78,7 @@ class SplitMaster:
 
     def build(self) -> None:
         if self.cut_pool.split_points != self.network.split_points:
-            self.network = Network(self.search.prices, self.cut_pool.split_points)
+            self.network = Network(self.search.prices, self.cut_pool.split_points, self.network.local)
         self.model = self.cut_pool.relaxation(self.network, self.budget)
         self.adjacency = (
             Adjacency(self.model, self.cut_pool.path_cuts, self.budget) if self._is_traced else None

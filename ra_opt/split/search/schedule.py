@@ -5,6 +5,7 @@ least time for its share, and the shares follow where the gap is. `rounds` has t
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from functools import partial
 from ra_ir.allocation import Allocation
 from ra_ir.check.checker import check
 from ra_ir.errors import IllegalAllocation, Infeasible
-from ra_ir.function import Function
+from ra_ir.function import Function, Lane
 from ra_opt.search import Focus, Search
 from ra_opt.solvers.budget import OutOfTime
 from ra_opt.split.exact import ExactSearch
@@ -30,6 +31,10 @@ QUICK_BOUND_SHARE = 0.1
 """Of the time, for bounding hot regions alone, where the relaxation of the whole would come too late."""
 BOUND_SHARE = 0.75
 """The relaxation is built only if its first bound should come within this share of the time."""
+LOCAL_FROM = 0.6
+"""If its first allocation should take more than this share of the time, some constants are made local."""
+LOCAL_LOSS = 1.0
+"""To be rid of a share of the program points, that may lose so many times that share of the cost."""
 FAR = 0.1
 """Hot regions are also bounded alone if the relaxation still has such a gap after half of the time."""
 REGIONS_SHARE = 0.7
@@ -66,7 +71,9 @@ def optimise_split(search: Search, whole: bool = True) -> None:
     network, masters, strategies = Network(search.prices), list[SplitMaster](), []
 
     weaker = weaken(function)
-    points = len(network.points) * (1 if weaker is function else 1.5)
+    if local := _local_constants(search, network):
+        network = Network(search.prices, local=local)
+    points = len(network.points)
 
     # 1. The relaxation of the whole, unless not even its bound would come in time.
     if not whole or search.cost is None or TO_BOUND * points < BOUND_SHARE * budget.remaining:
@@ -120,6 +127,19 @@ def optimise_split(search: Search, whole: bool = True) -> None:
         strategy.spent += before - budget.remaining
 
 
+def _local_constants(search: Search, network: Network) -> set[Lane]:
+    """Those that save least for their program points, if the relaxation comes in time only without them."""
+    through = Counter(each.lane for each in network.points if not each.requirements)
+    loss, points = network.constants.loss, len(network.points)
+    fitting, allowed = LOCAL_FROM * search.budget.remaining / TO_SOLUTION, LOCAL_LOSS * (search.cost or 0)
+    local = set()
+    for lane in sorted(loss.keys() & through.keys(), key=lambda each: (loss[each] / through[each], each)):
+        if points > fitting and loss[lane] < allowed * through[lane] / len(network.points):
+            local.add(lane)
+            points -= through[lane]
+    return local if points <= fitting else set()
+
+
 def _relaxations(
     search: Search, weaker: Function, network: Network, masters: list[SplitMaster]
 ) -> list[_Strategy]:
@@ -127,7 +147,11 @@ def _relaxations(
     prices, function = search.prices, search.prices.function
 
     def rounds(inner: Search, allocating: bool = True) -> Iterator[None]:
-        own = network if inner.prices is prices else Network(inner.prices)
+        own = network if inner.prices is prices else Network(inner.prices, local=network.local)
+        if own.local:
+            inner = inner.for_allocations(
+                inner.prices, loss=sum(own.constants.loss[each] for each in own.local)
+            )
         narrowed = true_bits(function, inner.prices.function)
         cut_pool = CutPool(not can_be_proved(own, search.budget), narrowed, restricted=allocating)
         master = SplitMaster(inner, own, cut_pool)
@@ -150,11 +174,17 @@ def _relaxations(
             own = replace(prices, function=narrowed_for_reloads(define_parameters(function), weaker))
             yield from rounds(search.for_allocations(own, widened))
 
+    def bound_share() -> float:
+        """Alone, it waits for the first allocation, as there may be time for only one of the two."""
+        if search.focus is Focus.BOTH:
+            return bool(masters) and masters[0].best_promise < math.inf
+        return search.focus is Focus.BOUND
+
     if weaker is function:
         return [_Strategy(rounds(search), lambda: 1)]
     return [
         _Strategy(for_allocations(), lambda: search.focus is not Focus.BOUND),
-        _Strategy(for_bound(), lambda: search.focus is not Focus.ALLOCATION),
+        _Strategy(for_bound(), bound_share, spent=1e-3),
     ]
 
 
