@@ -24,7 +24,8 @@ def refined_bound(prices, seed, work=0.3):
         CutPool(rng.random() < 0.3, true_bits(prices.function, weaker)),
         replace(prices, function=weaker),
     )
-    network = Network(prices)
+    local = {lane for lane, value in enumerate(weaker.value_of) if value.remat and rng.random() < 0.3}
+    network = Network(prices, local=local)
     for block, edges in enumerate(weaker.predecessors):
         for lane in sorted(network.liveness.live_in[block]) if len(edges) > 1 else ():
             web = {each for each in network.liveness.defined_in if network.webs[each] == network.webs[lane]}
@@ -59,4 +60,4 @@ def refined_bound(prices, seed, work=0.3):
         solver.branch(work / 3)
     if solver.bound < solver.cutoff or solver.cutoff == inf:
         solver.ask_cp_sat(work / 2)
-    return max(0, solver.bound)
+    return max(0, solver.bound - sum(network.constants.loss[lane] for lane in local))

@@ -187,8 +187,8 @@ class PointModel:
                     program.at_most([state.ample], [resident, resident, state.stacked], -1)
 
     def _most(self, point: ProgramPoint, pool: Mask) -> int:
-        useful = self._counted[point] * len(partition(pool, tuple(sorted(self._finer.get(point, ())))))
-        return min(useful, pool.bit_count()) if self.capacities.is_counted(pool) else useful
+        useful, parts = self._counted[point], len(partition(pool, tuple(sorted(self._finer.get(point, ())))))
+        return min(useful * parts, pool.bit_count() + (0 if self.capacities.is_counted(pool) else useful))
 
     def _follows_in_block(self, point: ProgramPoint) -> bool:
         """Whether any spill before `point` could as well come earlier in its block, at the same price."""
