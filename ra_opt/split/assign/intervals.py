@@ -187,8 +187,7 @@ class Intervals:
                 if held := self._claim_hold(segment, point, pool, copy):
                     self._join(segment, self._carry(segment, *held, segment.instants), interval)
                 else:
-                    if segment not in self._written:
-                        self._unsourced.append(segment)
+                    self._unsourced.append(segment)  # A further write may need another source.
                     self._written.setdefault(segment, []).append((pool, interval))
 
     def _claim_hold(
