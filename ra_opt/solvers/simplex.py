@@ -108,7 +108,7 @@ class Simplex:
 
     def pushed(self, within: Matrix, variable: int, cost: float) -> Vertex | None:
         """An optimum where `variable` has this `cost` added to its own."""
-        objective, own = self._solver.Objective(), self.matrix.cost[variable]
+        objective, own = self._solver.Objective(), float(self.matrix.cost[variable])
         objective.SetCoefficient(self._solver.variable(variable), (own + cost) / COST_SCALE)
         vertex = self.solve(within)
         objective.SetCoefficient(self._solver.variable(variable), own / COST_SCALE)

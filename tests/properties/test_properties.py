@@ -118,3 +118,19 @@ def test_shrinking_keeps_the_fault_and_little_else():
 
 def test_a_live_interval_may_be_cut_up_after_it_was_merged():
     examine(case(262, Depth.OPTIMISERS), Depth.OPTIMISERS)
+
+
+@pytest.mark.parametrize(
+    ("seed", "extreme"),
+    [(2257, False), (6120, True)],
+    ids=["a segment that spills gains a reload later", "the price that refutes a branch passes 64 bits"],
+)
+def test_functions_with_ranges_that_once_failed(seed, extreme):
+    examine(case(seed, Depth.BOUNDS, extreme, "ranges"), Depth.BOUNDS)
+
+
+def test_with_ranges_the_optimiser_meets_brute_force():
+    total = Counter()
+    for seed in range(0, 60, 2):
+        total += examine(case(seed, Depth.RELAXATION, shape="ranges"), Depth.RELAXATION).tally
+    assert total["split brute force", "met"] >= 4

@@ -44,7 +44,7 @@ Z3_ONE_IN = 10
 
 
 class Depth(IntEnum):
-    """Each depth adds to the one before, but for the last."""
+    """Each depth adds to the one before, but for the last two."""
 
     HEURISTICS = 0
     """IRC and linear scan, and one round trip."""
@@ -54,13 +54,15 @@ class Depth(IntEnum):
     """The reference model, the exact model on its own, brute force and z3's search for anything cheaper."""
     BOUNDS = 3
     """Only the bounds of the `split` space, against brute force and now and then z3. It is quick."""
+    RELAXATION = 4
+    """The same with no regions and no z3. The optimiser runs only where brute force knows its answer."""
 
 
 def examine(prices, depth):
     """Raise an error if any property fails. Return the examination, for its figures."""
-    examination = Examination(prices, quick=depth is Depth.BOUNDS)
-    if depth is Depth.BOUNDS:
-        examination.run_bounds()
+    examination = Examination(prices, quick=depth >= Depth.BOUNDS)
+    if depth >= Depth.BOUNDS:
+        examination.run_bounds(thorough=depth is Depth.BOUNDS)
         return examination
     examination.run_heuristics(every_variant=depth > Depth.HEURISTICS)
     if depth >= Depth.OPTIMISERS:
@@ -133,6 +135,9 @@ class Examination:
     def run_split_optimisers(self, warm):
         self.optimise("split model", Space.SPLIT, lambda search: self.split(search, warm))
         self.optimise("regions", Space.SPLIT, self.regions)
+        self.run_relaxation()
+
+    def run_relaxation(self):
         with suppress(Overflow):
             self.bound(
                 "refined relaxation",
@@ -180,23 +185,26 @@ class Examination:
             self.brute_force(space)
             self.ask_z3(space)
 
-    def run_bounds(self):
+    def run_bounds(self, thorough):
         self.run_heuristics(every_variant=False)
         with patch.multiple(brute_split, **QUICK_TABLES):
             self.brute_force(Space.SPLIT)
         least = self.bounds.get(("split brute force", Space.SPLIT), inf)
-        self.run_split_optimisers(warm=False)
+        if thorough:
+            self.run_split_optimisers(warm=False)
+        else:
+            self.run_relaxation()
         if least < inf and self.function.has_ranges:
             # Only the exact model settles some of these, and it needs more time.
             if self.costs.get(("split model", Space.SPLIT)) != least:
                 self.work = PATIENT_WORK
-                self.optimise("split model, again", Space.SPLIT, optimise_split)
+                self.optimise("split model, at length", Space.SPLIT, optimise_split)
             found = min(
-                self.costs.get((name, Space.SPLIT), inf) for name in ("split model", "split model, again")
+                self.costs.get((name, Space.SPLIT), inf) for name in ("split model", "split model, at length")
             )
             assert found == least, f"the optimiser misses the optimum of brute force: {found} > {least}"
             self.tally["split brute force", "met"] += 1
-        if crc32(self.function.name.encode()) % Z3_ONE_IN == 0:
+        if thorough and crc32(self.function.name.encode()) % Z3_ONE_IN == 0:
             self.ask_z3(Space.SPLIT)
 
     def brute_force(self, space):
