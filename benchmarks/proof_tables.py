@@ -63,7 +63,15 @@ def proof_tables(records: Sequence[Record]) -> Iterator[Table]:
     yield Table("Distance from the bound", headers, [row for run in runs for row in _distances(run)], "lll")
     headers = *first, "functions", "cheaper", "costlier", *RATIO_HEADERS
     yield Table("Cost against greedy", headers, list(map(_against_greedy, runs)), "ll")
-    headers = *first, "unproved", "ended early", "bound of 0", "largest overrun, s", "peak worker, MiB"
+    headers = (
+        *first,
+        "refused",
+        "unproved",
+        "ended early",
+        "bound of 0",
+        "largest overrun, s",
+        "peak worker, MiB",
+    )
     yield Table("How the searches ended", (*headers, "jobs", "reran"), list(map(_endings, runs)), "ll")
     headers = *first, "function", "instructions", "greedy", "cost", "bound", "gap"
     yield Table("The widest gaps", headers, [row for run in runs for row in _widest(run)], "lll")
@@ -100,13 +108,14 @@ def _against_greedy(run: _Run) -> list[str]:
 
 
 def _endings(run: _Run) -> list[str]:
-    early = sum(each.stopped is not Stopped.TIME for each in run.unproved)
-    unbounded = sum(not each.lower_bound for each in run.unproved)
+    searched = [each for each in run.unproved if each.status is not Status.UNSUPPORTED]
+    early = sum(each.stopped is not Stopped.TIME for each in searched)
+    unbounded = sum(not each.lower_bound for each in searched)
     overrun = max([0, *(each.seconds - run.limit for each in run.searches)])
     shorter = run.record["unproved_of"]
     return [
         *run.label,
-        *map(str, (len(run.unproved), early, unbounded)),
+        *map(str, (len(run.unproved) - len(searched), len(searched), early, unbounded)),
         *(f"{overrun:.1f}", mebibytes(run.record["peak_worker"]), str(run.record["jobs"])),
         "all" if shorter is None else f"the unproved of {shorter:g} s",
     ]

@@ -89,7 +89,7 @@ class BranchAndCut:
 
     def add_cuts(self, seconds: float) -> None:
         """Cut off one optimum of the root after another. This forgets any branching so far."""
-        until, stalls, first = max(0.0, self.budget.remaining - seconds), 0, self._root_bound
+        until, stalls, first = self.budget.left_after(seconds), 0, self._root_bound
         while self.root and not self.exhausted and stalls < STALLS and self.budget.remaining > until:
             before = self._root_bound
             found = (gomory_cuts(self.matrix, self.root.solution, prime, CUTS) for prime in (2, 3, 5))
@@ -141,7 +141,7 @@ class BranchAndCut:
             self.offer(found)
 
     def branch(self, seconds: float) -> None:
-        until = max(0.0, self.budget.remaining - seconds)
+        until = self.budget.left_after(seconds)
         while not self.exhausted and self.budget.remaining > until:
             parent = heapq.heappop(self._open)
             if (children := self._children(parent)) is None:

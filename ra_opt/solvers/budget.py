@@ -39,6 +39,10 @@ class Budget:
     def remaining(self) -> float:
         return self.seconds - (self.work if self.deterministic else time.monotonic() - self.started)
 
+    def left_after(self, seconds: float) -> float:
+        """What `remaining` will be when a step of so many seconds must end."""
+        return max(0.0, self.remaining - seconds)
+
     def charge(self, work: float) -> None:
         self.work += work
 

@@ -66,7 +66,7 @@ class LazyBranchAndCut(BranchAndCut):
                 return
 
     def branch(self, seconds: float) -> None:
-        until = max(0.0, self.budget.remaining - seconds)
+        until = self.budget.left_after(seconds)
         super().branch(seconds)
         while self._pending and self.solve_root():
             self.add_cuts((self.budget.remaining - until) / 2)

@@ -103,7 +103,7 @@ class Pdhg:
 
     def advance(self, budget: Budget, steps: int, seconds: float) -> None:
         """Take about so many steps, or as many as there is time for."""
-        until, goal = max(0.0, budget.remaining - seconds), self.steps + steps
+        until, goal = budget.left_after(seconds), self.steps + steps
         while self.steps < goal and budget.remaining > until:
             affordable = int((budget.remaining - until) / self.seconds_per_step)
             length = min(30 + self.steps // 5, LONGEST_RUN, max(30, affordable))

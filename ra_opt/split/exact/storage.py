@@ -5,7 +5,7 @@ each web has a few *shared* slots, through which its lanes pass to parameters an
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count, islice
 
@@ -15,6 +15,7 @@ from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, Function, Instruction, Lane, Operand
 from ra_ir.machine import STACK, Bank, EditKind, Unit
 from ra_opt.split.exact.demands import Demands
+from ra_opt.split.model.symmetry import interchangeable
 
 
 class NamedUnits:
@@ -51,25 +52,14 @@ class NamedUnits:
 
     def _registers(self, bank: Bank, ceiling: int | None) -> list[Unit]:
         """The usable ones. Of interchangeable ones that cost something, only as many as can be paid for."""
-        function, instructions = self.function, self.demands.instructions
-        usable = [unit for unit in bank.units if unit not in function.unusable]
-        classes = {operand.cls for each in instructions for operand in each.operands}
-        classes |= {value.remat.cls for value in function.values if value.remat}
-        if bank.has_wide_moves or any(cls.width > 1 and cls.bank.name == bank.name for cls in classes):
-            return usable
-        marks = {frozenset(cls.starts) for cls in classes} | {each.clobbers for each in instructions}
-        marks |= {each.partial_clobber.units for each in instructions if each.partial_clobber}
-        marks |= {edge.clobbers for block in function.blocks for edge in block.edges}
-        alike: dict[tuple[int, ...], list[Unit]] = defaultdict(list)
-        for unit in usable:
-            alike[self.prices.unit_costs.get(unit, 0), *(unit in mark for mark in marks)].append(unit)
+        classes, instructions = interchangeable(self.prices, bank), self.demands.instructions
         # An undefined use names a register without writing it, and so without paying.
         unpaid = max(sum(UNDEFINED in each.lanes for each in one.operands) for one in instructions)
-        for (price, *_), units in alike.items():
-            if price and ceiling is not None:
+        for units in (each for each in classes if len(each) > 1):
+            if (price := self.prices.unit_costs.get(units[0])) and ceiling is not None:
                 del units[ceiling // price + unpaid :]
             self.interchangeable.append(units)
-        return sorted(unit for units in alike.values() for unit in units)
+        return sorted(unit for units in classes for unit in units)
 
     def _name_slots_by_web(self) -> None:
         demands, wanted = self.demands, Counter[Lane]()

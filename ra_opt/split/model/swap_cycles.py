@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from ra_ir.machine import Bank, EditKind
 from ra_ir.masks import Mask
 from ra_opt.solvers.program import ONE, ZERO, Owner, Variable
 from ra_opt.split.model.network import Segment
@@ -57,10 +58,15 @@ def _by_place(model: Relaxation) -> dict[SwapCycleCut, list[Segment]]:
     """The segments that can have edits, under the cut on their whole bank in their block or on their edge."""
     found, network = defaultdict(list), model.network
     for segment in network.segments:
-        if segment.weight is not None and (bank := segment.ends[0].bank).copyable:
+        if segment.weight is not None and _needs_a_spare(bank := segment.ends[0].bank):
             cut = SwapCycleCut(bank.name, network.bank_units[bank.name], segment.block, segment.edge)
             found[cut].append(segment)
     return found
+
+
+def _needs_a_spare(bank: Bank) -> bool:
+    """One move that is as wide as a bank that wraps can rotate all its registers."""
+    return bank.copyable and not (bank.wraps and bank.move(EditKind.COPY, len(bank.units)))
 
 
 def _stays(model: Relaxation, segment: Segment) -> Variable:

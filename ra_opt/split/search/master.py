@@ -157,7 +157,7 @@ class SplitMaster:
         self, values: Integers, matrix: Matrix, duals: Reals, size: float, seconds: float
     ) -> Integers:
         """Solve windows anew with their borders fixed, where the solution is farthest from the bound."""
-        until = max(0.0, self.budget.remaining - seconds)
+        until = self.budget.left_after(seconds)
         losses = np.maximum(matrix.losses(duals, values), 0)
         windows = zip_longest(
             web_windows(matrix, self.network, losses, size, self.chance),
@@ -171,7 +171,7 @@ class SplitMaster:
 
     def bound_windows(self, matrix: Matrix, duals: Reals, size: float, seconds: float) -> Lagrangian:
         """Raise the bound of `duals` by solving webs, and then blocks, as integer programs of their own."""
-        values, until = self.values, max(0.0, self.budget.remaining - seconds)
+        values, until = self.values, self.budget.left_after(seconds)
         assert values is not None
         bound, losses = WindowBound(matrix, duals), np.maximum(matrix.losses(duals, values), 0)
         webs = costliest_webs(matrix, self.network, losses)
