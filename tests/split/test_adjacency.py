@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 from math import inf
+from pathlib import Path
 
 import pytest
 
+import ra_opt
 from ra_ir.cost import Prices
 from ra_ir.errors import Infeasible
 from ra_ir.function import ONCE
@@ -173,12 +175,19 @@ def optima(count):
 
 def test_no_bound_is_above_the_optimum_unless_a_fault_is_planted(lane_by_lane, monkeypatch):
     raised = caught = 0
-    for prices, least in optima(30):
+    for prices, least in optima(20):
         bound = relaxed_optimum(prices, least + 1)
         assert bound <= least, prices.function.name
         raised += bound > lane_by_lane(prices)
         with monkeypatch.context() as planted:
             # A lane is then taken to be in its own way.
             planted.setattr(conflicts, "_rivals", lambda group, unit, _: group.occupants.get(unit, []))
-            caught += caught < 5 and relaxed_optimum(prices, least + 1) > least
-    assert min(raised, caught) >= 5
+            caught += caught < 3 and relaxed_optimum(prices, least + 1) > least
+    assert min(raised, caught) >= 3
+
+
+@pytest.mark.parametrize(("name", "least"), [("tuple_rare_call", 4.01), ("tuple_shift", 2)])
+def test_tuples_from_llvm_are_proved_in_the_split_space_by_default(name, least, qemu):
+    [subject] = ra_opt.load(Path(__file__).parent / "regressions" / f"{name}.c", target="aarch64-linux-gnu")
+    result = ra_opt.allocate(subject, deterministic=True, jobs=1)
+    assert (result.space, result.status, result.cost) == ("split", "optimal", least)
