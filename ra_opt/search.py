@@ -62,6 +62,8 @@ class Search(Bracket):
     """Brings the search up to date with the other workers, without waiting for them."""
     outer: "Search | None" = field(default=None, kw_only=True)
     """The search of which this one is a step. It takes that one's focus, and ends with it."""
+    only_allocates: bool = field(default=False, kw_only=True)
+    """Whether its bounds are of no use to the searches around it."""
 
     @property
     def finished(self) -> bool:
@@ -107,7 +109,8 @@ class Search(Bracket):
             if loss is not None:
                 self.raise_bound(inner.bound - loss)
 
-        return Search(prices, self.budget, pass_on, focus=self.focus, outer=self)
+        in_vain = loss is None or self.only_allocates
+        return Search(prices, self.budget, pass_on, focus=self.focus, outer=self, only_allocates=in_vain)
 
     def for_bounds(self, prices: Prices) -> "Search":
         """A search of a larger space. Its bounds hold here, and its allocations do not."""

@@ -96,10 +96,8 @@ class Pdhg:
         self.steps = 0
         self.duals, self.bound = np.zeros(len(matrix.limits)), 0
         """The best multipliers so far, and what they prove."""
-
-    @property
-    def seconds_per_step(self) -> float:
-        return SECONDS_PER_TERM * int(self.operator.short.nnz) + 2e-5
+        self._work_per_step = self.seconds_per_step = SECONDS_PER_TERM * int(self.operator.short.nnz) + 2e-5
+        """What a step took in the last run, or should take."""
 
     def advance(self, budget: Budget, steps: int, seconds: float) -> None:
         """Take about so many steps, or as many as there is time for."""
@@ -107,8 +105,9 @@ class Pdhg:
         while self.steps < goal and budget.remaining > until:
             affordable = int((budget.remaining - until) / self.seconds_per_step)
             length = min(30 + self.steps // 5, LONGEST_RUN, max(30, affordable))
+            before = budget.remaining
             self._run(length, self.matrix.cost, budget)
-            self.steps += length
+            self.steps, self.seconds_per_step = self.steps + length, (before - budget.remaining) / length
             duals = self.multipliers.astype(np.float64)
             if (bound := Lagrangian.of(self.matrix, duals).bound) > self.bound:
                 self.duals, self.bound = duals, bound
@@ -133,7 +132,7 @@ class Pdhg:
 
     def _run(self, length: int, objective: Integers | Reals, budget: Budget) -> None:
         matrix = self.matrix
-        budget.charge(length * self.seconds_per_step)
+        budget.charge(length * self._work_per_step)
         cost, limits, lower, upper, dual_step, primal_step = (
             each.astype(np.float32)
             for each in (

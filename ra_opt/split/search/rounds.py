@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ra_opt.search import Focus
 from ra_opt.solvers.branching import BranchAndCut
-from ra_opt.solvers.budget import Budget
+from ra_opt.solvers.budget import Budget, OutOfTime
 from ra_opt.solvers.matrix import Matrix, Reals
 from ra_opt.solvers.pdhg import Pdhg, round_approximate
 from ra_opt.solvers.simplex import lp_seconds
@@ -29,6 +29,10 @@ SWEEP_SHARE = 0.25
 """Of the time left, the most for improving a solution by windows, before it is assigned."""
 POOR = 0.02
 """A rounded solution that is farther than this from the bound is not worth assigning as it is."""
+TRIAL_STEPS = 30
+"""So many first-order steps show how long one takes on this machine."""
+FEWEST_STEPS = 350
+"""After fewer, rounding mostly fails, and its time is better spent on regions."""
 FIRST_ORDER_STEPS = 750
 """After so many, the bound is mostly within 1% of the LP's, and the solution is fit to be rounded."""
 WINDOW = 3000.0
@@ -151,13 +155,17 @@ def _by_first_order(master: SplitMaster) -> Iterator[None]:
     pdhg = Pdhg(matrix, list(map(search.prices.block_weight, range(len(search.prices.function.blocks)))))
     rounded = 0.0  # From so many steps on, the solution has changed enough to be rounded again.
     while not master.solved:
-        # The first solution is worth more than a closer bound, so the time for rounding it is kept.
+        pdhg.advance(budget, 0 if pdhg.steps else TRIAL_STEPS, math.inf)
         rounding = ROUNDING_STEPS * pdhg.seconds_per_step
-        spare = budget.remaining - rounding if master.values is None else 0
-        pdhg.advance(budget, FIRST_ORDER_STEPS, max(spare, LP_SHARE * budget.remaining))
+        too_late = budget.remaining < rounding + max(0, FEWEST_STEPS - pdhg.steps) * pdhg.seconds_per_step
+        if too_late and master.values is None and master.search.only_allocates:
+            raise OutOfTime
+        # The first solution is worth more than a closer bound, so the time for rounding it is kept.
+        spare = budget.remaining - rounding if master.values is None and not too_late else 0
+        pdhg.advance(budget, FIRST_ORDER_STEPS - TRIAL_STEPS, max(spare, LP_SHARE * budget.remaining))
         search.raise_bound(pdhg.bound)
         again = pdhg.steps > rounded and search.focus is not Focus.BOUND
-        if (master.values is None or again) and budget.remaining > rounding / 2:
+        if (master.values is None or again) and not too_late and budget.remaining > rounding / 2:
             values = round_approximate(pdhg, budget)
             if values is not None and matrix.objective(values) > (1 + POOR) * search.bound:
                 values = master.improved(values, matrix, pdhg.duals, window, SWEEP_SHARE * budget.remaining)

@@ -94,7 +94,8 @@ def optimise_split(search: Search, whole: bool = True) -> None:
 
     def is_far_off() -> bool:
         late = budget.remaining < budget.seconds / 2
-        return late and bool(masters) and search.bound < (1 - FAR) * masters[0].best_promise < math.inf
+        best = min([search.cost or math.inf, *(each.best_promise for each in masters)])
+        return late and search.bound < (1 - FAR) * best < math.inf
 
     if whole and relaxations and function.size >= REGIONS_FROM:
         strategies.append(_Strategy(alone(), is_far_off, spent=FIRST_STEP))
