@@ -97,3 +97,8 @@ def test_a_kernel_has_an_allocation_on_the_smallest_stack_that_is_not_refused(ma
     least = int(str(refusal.value).partition("at least ")[2].split()[0])
     require_feasible(prices := on(least + 1))
     check(prices.function, first_allocation(prices))
+
+
+def test_lanes_that_are_reloaded_for_their_last_use_leave_their_slots_to_those_that_they_displace():
+    kernel = multiplication("schoolbook", 63, 63, "svp64-strict")
+    check(kernel, first_allocation(Prices(kernel)))

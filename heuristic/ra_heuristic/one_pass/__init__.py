@@ -165,11 +165,12 @@ class _Pass:
         return transfers
 
     def free_slots(self, number: int, now: Locations) -> None:
-        """On a stack that is all but full, take the slots of the lanes that are in registers too."""
+        """On a stack that is all but full, take the slots of the lanes that are in registers too, or die."""
         parameters = self.function.blocks[number].parameters
-        for lane in sorted(now.slot.keys() & now.register.keys()):
-            if self.liveness.defined_in[lane] == number and lane not in parameters:
-                del now.slot[lane]
+        for lane in sorted(each for each in self.slots.owner.values() if each is not None):
+            is_own = self.liveness.defined_in.get(lane) == number and lane not in parameters
+            if is_own and (lane in now.register or lane not in now.slot):
+                now.slot.pop(lane, None)
                 self.slots.give_back(lane)
 
     def refuge(self, lane: Lane, now: Locations, barred: Mask) -> Unit:
