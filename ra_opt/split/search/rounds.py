@@ -71,6 +71,8 @@ def benders_rounds(master: SplitMaster) -> Iterator[None]:
             master.assign(attempt)
             yield
         if master.stale:
+            if budget.remaining < 2 * master.seconds_to_build:
+                raise OutOfTime
             master.rebuild(CARRIED if lp_seconds(master.matrix.bulk) < QUICK_LP else 1)
         elif master.solved:
             return
