@@ -60,6 +60,8 @@ class SplitMaster:
         self.cut_pool, self.chance = cut_pool, random.Random(search.budget.seed)
         self.network = network
         self.rounds = 0
+        self.lp_slowness = 1
+        """How many times as long as usual the simplex method is taken to need for this function."""
         self.best_promise = math.inf
         """The objective of the solution last adopted. Unlike `promise`, it outlives a rebuild."""
         self.crowded: set[str | None] | None = None

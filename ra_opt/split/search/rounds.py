@@ -25,6 +25,8 @@ QUICK_LP = 1.2
 """Where the simplex method should take longer than this, the first-order method goes first."""
 LP_SHARE = 0.4
 """Of the time left, the most for one LP. It must leave time for its solution to be rounded and assigned."""
+OVERDUE = 4
+"""The simplex method gets so many times what it should take. Now and then it would take fifty times."""
 SWEEP_SHARE = 0.25
 """Of the time left, the most for improving a solution by windows, before it is assigned."""
 POOR = 0.02
@@ -53,7 +55,7 @@ def benders_rounds(master: SplitMaster) -> Iterator[None]:
     budget, approximated = master.budget, False
     while True:
         yield
-        seconds = lp_seconds(master.matrix.bulk)
+        seconds = _expected(master, master.matrix)
         # A solution that was carried over may show further faults, for less time than the LP takes.
         patient = master.values is not None and seconds > master.seconds_to_build and _wants_cuts(master)
         if not master.solved and not patient:
@@ -76,6 +78,11 @@ def benders_rounds(master: SplitMaster) -> Iterator[None]:
             master.rebuild(CARRIED if lp_seconds(master.matrix.bulk) < QUICK_LP else 1)
         elif master.solved:
             return
+
+
+def _expected(master: SplitMaster, matrix: Matrix) -> float:
+    """The seconds that the simplex method should take."""
+    return master.lp_slowness * lp_seconds(matrix.bulk)
 
 
 def _wants_cuts(master: SplitMaster) -> bool:
@@ -101,10 +108,10 @@ def _by_simplex(
     Windows need `multipliers` of the whole program, which a solver has only until it restarts.
     """
 
-    def at_the_root() -> Iterator[None]:
+    def at_the_root(solved: bool) -> Iterator[None]:
         """Cuts and dives cost far less once reduced costs have fixed most variables, so that comes first."""
         nonlocal multipliers
-        while solver.solve_root():
+        while solved:
             master.take(solver)
             yield
             for step in None, lambda: solver.add_cuts(0.1 + lp_seconds(solver.matrix.bulk)), solver.dive:
@@ -116,13 +123,20 @@ def _by_simplex(
                 if master.solved or (step == solver.dive and _wants_cuts(master)):
                     return
                 if solver.restart():
+                    solved = solver.solve_root()
                     break
             else:
                 return
 
     unit = seconds = 0.1 + lp_seconds(solver.matrix.bulk) / 2
     window = WINDOW
-    yield from at_the_root()
+    budget = master.budget
+    with budget.holding_back(held := budget.left_after(1 + OVERDUE * _expected(master, solver.matrix))):
+        solved = solver.solve_root()
+    if not solved and held > 0 and budget.remaining < held + 0.1:
+        master.lp_slowness *= 2 * OVERDUE
+        return
+    yield from at_the_root(solved)
     master.take(solver)
     yield
     while not (master.solved or _wants_cuts(master)):
@@ -138,7 +152,7 @@ def _by_simplex(
                 return
             restarted = solver.restart(dual)
         if restarted:
-            yield from at_the_root()
+            yield from at_the_root(solver.solve_root())
             continue
         solver.branch(seconds)
         master.take(solver)
@@ -178,7 +192,7 @@ def _by_first_order(master: SplitMaster) -> Iterator[None]:
             continue
         if _wants_cuts(master):
             return
-        if lp_seconds(matrix.bulk) < SWEEP_SHARE * budget.remaining:
+        if _expected(master, matrix) < SWEEP_SHARE * budget.remaining:
             return
         if search.focus is not Focus.BOUND:
             master.adopt(
@@ -192,7 +206,7 @@ def _by_first_order(master: SplitMaster) -> Iterator[None]:
                 return
             (solver := master.solver()).restart(dual)
             master.take(solver)
-            if lp_seconds(solver.matrix.bulk) < LP_SHARE * budget.remaining and not master.solved:
+            if _expected(master, solver.matrix) < LP_SHARE * budget.remaining and not master.solved:
                 yield from _by_simplex(master, solver, (matrix, pdhg.duals))
                 return
         window *= 2
