@@ -34,7 +34,11 @@ def add_interference_cut(model: Relaxation, cut: InterferenceCut) -> None:
         ]
         counts = [model.state[anchor].count[pool] for anchor, _ in followed]
         points = [anchor for anchor, _ in followed]
-        found = _mark_registers(model, points, segments, pool)
+        # A single register that every point tells apart is its own mark. That is weaker in the LP, but marks
+        # for each of many anchors would make the LP several times as large.
+        others = (each for segment in segments for end in segment.ends for each in model.state[end].count)
+        is_named = pool.bit_count() == 1 and not any(each & pool and each != pool for each in others)
+        found = counts if is_named and len(points) > 2 else _mark_registers(model, points, segments, pool)
         for (anchor, copy), count, mark in zip(followed, counts, found):
             program.at_most([count], [mark] * (program.upper[count] - copy), copy)
             marks[anchor] += [] if copy else [mark]
