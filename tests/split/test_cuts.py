@@ -85,3 +85,17 @@ def test_a_local_constant_loses_what_its_loop_would_have_saved():
     ]
     assert optima == [1 * ONCE, 10 * ONCE]
     assert networks[1].constants.loss[0] == 9 * ONCE
+
+
+def test_an_expensive_constant_may_be_spilled_and_reloaded_within_one_segment():
+    subject = function(
+        """(%a:r0)
+        const %k = li 0 price(100); use %k; branch -> rare
+        rare freq 0.1:; %b:r1 = make; branch -> exit
+        exit freq 1:; use %a, %k; ret""",
+        "bank gpr = r0..r1",
+    )
+    budget, cuts = Budget(3, deterministic=True), CutPool()
+    cuts.told_apart["gpr", 0] = {1}
+    matrix = cuts.relaxation(Network(Prices(subject)), budget).program.finish().matrix
+    assert matrix.solve(budget).bound == (100 + 0.1 * (5 + 20)) * ONCE

@@ -76,11 +76,14 @@ class Relaxation(PointModel):
             return
         assert segment.weight is not None
         fetches = self.add_fetches(segment, across) if self.may_be_absent(segment.lane) else []
+        plus, minus = map(list, self.reloads[segment]) if fetches else ([], [])
         if segment.lane in self._leaving:
             self.add_spills(segment, across, fetches)
             self.add_supply(segment)
         elif segment.lost and segment.lane not in self.network.liveness.constants:
             self.program.at_most([ONE], self.survivors(segment))
+        if fetches:
+            self.add_remake(segment, plus, minus, across.spills)
         self.add_detour(segment, across)
         self.add_occupancy(segment, across, self._registers_needed(segment, across))
         if segment.edge is not None and self.prices.jump_cost(segment.block, segment.edge):
@@ -172,17 +175,22 @@ class Relaxation(PointModel):
                 program.at_most([each], [*plus, across.stays])
         program.charge(surcharge, plus, minus)
         self.reloads[segment] = list(plus), minus
-        self.add_remake(segment, plus, minus)
         program.at_most(plus + held, minus + counts)
         return resident
 
-    def add_remake(self, segment: Segment, plus: list[Variable], minus: list[Variable]) -> None:
-        """Where `plus - minus` fetches an expensive constant from no slot, it pays the rest of its price."""
+    def add_remake(
+        self, segment: Segment, plus: list[Variable], minus: list[Variable], spills: Variable = ZERO
+    ) -> None:
+        """Where `plus - minus` fetches an expensive constant from no slot, it pays the rest of its price.
+
+        The slot may also be one that the segment's own `spills` fill from a register at its start.
+        """
         if price := int((segment.weight or 0) * self.rates(segment.lane).remake):
             if segment not in self._remade:
                 self._remade[segment] = self.program.variable(1, price)
-            stacked = self.state[segment.start].stacked if segment.start else ZERO
-            self.program.at_most(plus, [*minus, stacked, self._remade[segment]])
+            before = self.state[segment.start] if segment.start else PointVariables({}, ZERO)
+            for needed in (ZERO,) if spills == ZERO else (spills, before.resident):
+                self.program.at_most(plus, [*minus, before.stacked, self._remade[segment], needed])
 
     def add_spills(self, segment: Segment, across: SegmentVariables, resident: list[Variable]) -> None:
         assert segment.weight is not None
