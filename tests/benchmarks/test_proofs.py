@@ -28,7 +28,7 @@ def test_no_figure_hangs_on_the_costliest_function():
     assert distances[0] == ["up to 200", "4", "3 (75.0%)", "4 (100.0%)", "4 (100.0%)", "0.1%"]
     assert distances[-1] == ["all", "6", "3 (50.0%)", "4 (66.7%)", "5 (83.3%)", "100.0%"]
     assert against == [["5", "3 (60.0%)", "1", "-68.8%", "-50.0%", "+100.0%"]]
-    assert endings == [["3", "1", "1", "1.7", "1.0", "2", "all"]]
+    assert endings == [["0", "3", "1", "1", "1.7", "1.0", "2", "all"]]
     assert [row[0] for row in widest] == ["p: huge", "p: quitter", "p: near"]
 
 

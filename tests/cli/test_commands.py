@@ -199,7 +199,7 @@ def test_a_name_that_the_locale_lacks_is_spelt_out(cli, monkeypatch):
 
 
 def test_help_loads_no_solver_and_no_reader():
-    script = "import sys; from ra_opt.cli import _parser; _parser(); print(*sys.modules)"
+    script = "import sys; from ra_opt.cli import MODULES, _parser; _parser(MODULES); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"ortools", "z3", "tabulate", "distributed", "ra_ir.llvm", "ra_opt.api"} & set(loaded.split())
 

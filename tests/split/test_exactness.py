@@ -33,6 +33,13 @@ def test_the_optimum_in_the_first_line_is_proved(path):
     assert search.cost == search.bound == Decimal(words[2]) * ONCE
 
 
+def test_a_search_that_finds_nothing_says_why_irc_gave_up():
+    result = ra_opt.allocate(ra_opt.load(REGRESSIONS / "no_allocation.ra")[0], time_limit=0)
+    assert result.status == "timeout"
+    assert "irc gave up" in result.reason
+    assert "--stack-slots" in result.reason
+
+
 def test_huge_costs_are_proved_in_the_graph_space():
     [subject] = ra_opt.load(REGRESSIONS / "huge_costs.ra")
     assert ra_opt.allocate(subject, space="graph").status == "optimal"

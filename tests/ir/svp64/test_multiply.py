@@ -86,8 +86,7 @@ def test_sums_and_differences_of_any_size_and_sign(seed):
     assert run(kernel.build(), inputs) == expected
 
 
-def test_a_search_that_finds_nothing_says_why_irc_gave_up():
+def test_a_kernel_that_all_but_fills_the_stack_has_an_allocation_at_once():
     result = ra_opt.allocate(multiplication("schoolbook", 64, 8, "svp64-strict"), time_limit=0)
-    assert result.status is Status.TIMEOUT
-    assert "irc gave up" in result.reason
-    assert "--stack-slots" in result.reason
+    assert result.status is Status.FEASIBLE
+    assert result.stack_slots <= 128
