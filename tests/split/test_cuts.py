@@ -40,6 +40,14 @@ CASES = {
         "bank gpr = r0..r1; class wide = r0..r1 bits 128; class narrow = r0..r1 bits 64",
         25,
     ),
+    "a copy that is cut short serves a narrow parameter": (
+        """()
+        %v:wide = make; %w:narrow = make; branch -> call freq 0.5, join(%w) freq 0.5
+        call freq 0.5:; use %v:wide; call clobbers(r0) trims(r1) to 64; jump -> join(%v)
+        join(%p:gpr(bits 64)) freq 1:; use %p:narrow; ret""",
+        "bank gpr = r0..r1; class wide = r0..r1 bits 128; class narrow = r0..r1 bits 64",
+        0.5,
+    ),
 }
 
 

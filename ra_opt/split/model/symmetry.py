@@ -34,5 +34,5 @@ def break_symmetry(model: PointModel, alike: Mask, named: NamedRegisters) -> Non
         first |= unit
         counts = model.state[model.network.point_at(lane, instant)].count
         allowed = [count for pool, count in counts.items() if pool & first]
-        later = [count for pool, count in counts.items() if pool & alike & ~first]
+        later = [count for pool, count in counts.items() if not pool & (first | ~alike)]
         model.program.only_if(later, [], allowed)

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ra_ir.allocation import Allocation, Edit
-from ra_ir.function import Function, Lane, Value
+from ra_ir.function import UNDEFINED, Function, Lane, Value
 from ra_ir.machine import WHOLE
 from ra_opt.solvers.program import ONE, ZERO, Variable
 from ra_opt.split.model.network import ProgramPoint, Segment
@@ -33,6 +33,11 @@ def add_wide_reads(model: Relaxation, true_bits: Mapping[Lane, int], restrict: b
             for each in point.requirements:
                 if not point.is_def and each.operand.cls.bits > spared:
                     program.at_most([ONE], [intact[point], model.operand_on_stack(each)])
+
+    def demanded(end: ProgramPoint) -> Variable:
+        is_wide = end.lane != UNDEFINED and network.function.value_of[end.lane].bits > spared
+        return intact.get(end, ONE if is_wide else ZERO)
+
     for start, before in intact.items():
         after = before
         if (instruction := network.instruction_of(start)) and network.is_read(start.block, start.instant):
@@ -40,7 +45,7 @@ def add_wide_reads(model: Relaxation, true_bits: Mapping[Lane, int], restrict: b
             after = before if network.bank_units[start.bank.name] & ~destroyed else ZERO
         for segment in start.outward:
             if restrict:
-                _restrict(model, segment, before, after, [intact.get(end, ONE) for end in segment.ends])
+                _restrict(model, segment, before, after, list(map(demanded, segment.ends)))
             elif ends := [intact[end] for end in segment.ends if end in intact and not end.is_def]:
                 plus, minus = _reloads(model, segment)
                 for end in ends:
