@@ -47,6 +47,8 @@ TRACING = 2e-4
 """With fewer seconds for each program point, there is no time to see that a range's lanes are adjacent."""
 CARRIED_FROM = 5000
 """With fewer variables, solving the relaxation anew is as quick as repairing its last solution."""
+CARRYING = 3
+"""That repair gets so many times the seconds of building. Its LP may be as slow as that of the whole."""
 NOTABLE = 0.003
 """Where assignment loses more than this share, it is worth a second try with labels at once."""
 WINDOW_SECONDS = 1e-4
@@ -102,7 +104,9 @@ class SplitMaster:
         matrix, values = self.matrix, self.values if self._built >= 0 else None
         self.build()
         if values is not None and self.matrix.size > CARRIED_FROM:
-            self.adopt(carry_over(matrix, values, self.matrix, self.budget, most))
+            with self.budget.holding_back(self.budget.left_after(1 + CARRYING * self.seconds_to_build)):
+                values = carry_over(matrix, values, self.matrix, self.budget, most)
+            self.adopt(values)
 
     @property
     def stale(self) -> bool:

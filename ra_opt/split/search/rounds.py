@@ -63,7 +63,7 @@ def benders_rounds(master: SplitMaster) -> Iterator[None]:
                 seconds > QUICK_LP and not approximated
             ):
                 yield from _by_first_order(master)
-                approximated = True
+                approximated = _is_near(master)
             else:
                 yield from _by_simplex(master, master.solver())
         for attempt in range(1, ATTEMPTS + 1 if master.solved else 0):
@@ -85,6 +85,10 @@ def _expected(master: SplitMaster, matrix: Matrix) -> float:
     return master.lp_slowness * lp_seconds(matrix.bulk)
 
 
+def _is_near(master: SplitMaster) -> bool:
+    return master.search.bound > (1 - POOR) * master.ceiling
+
+
 def _wants_cuts(master: SplitMaster) -> bool:
     """Whether there are new cuts against what assignment loses, and it is time to build them in.
 
@@ -93,9 +97,10 @@ def _wants_cuts(master: SplitMaster) -> bool:
     if not master.has_time_to_rebuild:
         return False
     lost = min(master.excess, (master.search.cost or math.inf) - master.promise)
+    at_leisure = not master.cut_pool.coarse and master.budget.remaining > 10 * master.seconds_to_build
     if lost > master.promise - master.search.bound:
         master.separate()
-    elif lost > 0 and not master.cut_pool.coarse and master.budget.remaining > 10 * master.seconds_to_build:
+    elif lost > 0 and at_leisure and _is_near(master):
         master.separate(strongest=0)
     return master.stale
 
@@ -192,7 +197,10 @@ def _by_first_order(master: SplitMaster) -> Iterator[None]:
             continue
         if _wants_cuts(master):
             return
-        if _expected(master, matrix) < SWEEP_SHARE * budget.remaining:
+        # The simplex method shows no bound until it ends, so a wide gap first gets as long of these steps.
+        is_ripe = _is_near(master) or pdhg.steps * pdhg.seconds_per_step > _expected(master, matrix)
+        if is_ripe and _expected(master, matrix) < SWEEP_SHARE * budget.remaining:
+            yield from _by_simplex(master, master.solver())
             return
         if search.focus is not Focus.BOUND:
             master.adopt(
@@ -206,7 +214,11 @@ def _by_first_order(master: SplitMaster) -> Iterator[None]:
                 return
             (solver := master.solver()).restart(dual)
             master.take(solver)
-            if _expected(master, solver.matrix) < LP_SHARE * budget.remaining and not master.solved:
+            if (
+                is_ripe
+                and _expected(master, solver.matrix) < LP_SHARE * budget.remaining
+                and not master.solved
+            ):
                 yield from _by_simplex(master, solver, (matrix, pdhg.duals))
                 return
         window *= 2
