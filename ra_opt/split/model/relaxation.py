@@ -198,7 +198,7 @@ class Relaxation(PointModel):
         before = self.state[segment.start] if segment.start else PointVariables({}, ZERO)
         after = [self.state[end].stacked for end in segment.ends]
         constant = segment.lane in self.network.liveness.constants
-        several = segment.start in self._counted or len(after) > 1
+        several = (segment.start or segment.ends[0]) in self._counted or len(after) > 1
         if after != [before.stacked]:
             most = max(1, sum(program.upper[each] for each in after)) if several else 1
             across.spills = program.variable(most, int(segment.weight * rates.spill))
