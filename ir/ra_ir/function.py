@@ -6,8 +6,9 @@ lanes of several values, a spread is such a def, and neither is an instruction. 
 allocator decides each one afresh.
 
 Block 0 is the entry, and no edge leads to it. Its first instruction defines the function's arguments and
-uses nothing; no edit comes before it. The last instruction of each block is its terminator, which defines
-no lane. A *constant* is a value that no instruction defines: the allocator materialises it where it likes.
+uses nothing; no edit comes before it. The last instruction of each block is its terminator. What that
+defines is there on each of its edges. A *constant* is a value that no instruction defines: the allocator
+materialises it where it likes.
 """
 
 from dataclasses import dataclass, field

@@ -37,7 +37,8 @@ def test_it_is_legal_or_gives_up():
     outcomes = Counter()
     for seed in range(300):
         try:
-            first_cost(random_function(seed), Objective.SPEED if seed % 4 else Objective.REGISTERS)
+            subject = random_function(seed, terminator_defs=seed % 3 == 0)
+            first_cost(subject, Objective.SPEED if seed % 4 else Objective.REGISTERS)
             outcomes["legal"] += 1
         except GaveUp:
             outcomes["gave up"] += 1

@@ -13,6 +13,7 @@ from ra_ir.errors import Infeasible
 from ra_ir.function import ONCE
 from ra_ir.machine import Bank
 from support.generate import TINY, random_function, ranged_function, tight_function
+from support.machines import RARE
 from support.properties import Depth
 
 OBJECTIVES = (*[Objective.SPEED] * 4, Objective.INSTRUCTIONS, Objective.SIZE, Objective.REGISTERS)
@@ -23,6 +24,8 @@ SHAPES = {
     "any": random_function,
     "scalar": partial(random_function, ranges=False, wide_moves=False),
     "ranges": ranged_function,
+    "rare": partial(random_function, **RARE),
+    **{name.replace("_", "-"): partial(random_function, **{name: True}) for name in RARE},
 }
 
 

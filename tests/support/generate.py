@@ -144,7 +144,9 @@ class _Generator:
         if ways_out == 1 and chance(self.rng, 75):
             instructions.append(Instruction("jump"))
         else:
-            instructions.append(self.instruction("branch" if ways_out else "ret", self.rng.randint(0, 2), 0))
+            defs = self.rng.randint(1, 2) if ways_out and self.maybe("terminator_defs", 60) else 0
+            opcode = "op" if defs else "branch" if ways_out else "ret"
+            instructions.append(self.instruction(opcode, self.rng.randint(0, 2), defs))
         frequency = self.rng.choice(FREQUENCIES) if number else ONCE
         return Block(f"b{number}", tuple(instructions), (), tuple(parameters), frequency)
 

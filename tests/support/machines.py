@@ -53,8 +53,12 @@ class Features:
     careless: bool = True
     """Now and then, a fixed operand that may contradict the others."""
 
+    terminator_defs: bool = False
+
 
 SWITCHES = tuple(field.name for field in fields(Features) if field.type is bool)
+RARE = {field.name: True for field in fields(Features) if field.default is False}
+"""The switches that are off unless asked for, as few machines and compilers have such things."""
 PLAIN = dict.fromkeys(SWITCHES, False)
 """Every switch off, to start from: `random_function(seed, **PLAIN | {"loops": True})`."""
 

@@ -207,9 +207,14 @@ class _Pass:
     def fill_unsplittable_edges(self, number: int, now: Locations) -> list[Edit]:
         """An edge that takes no edits has its lanes put in their slots before the terminator."""
         wanted: dict[Unit, Lane] = {}
-        for index, edge in enumerate(self.function.blocks[number].edges):
+        block = self.function.blocks[number]
+        for index, edge in enumerate(block.edges):
             if self.function.edge_site(number, index) is EdgeSite.NONE:
                 supplied = self.liveness.on_edge(number, index)
+                if not set(supplied.values()).isdisjoint(defined_lanes(block.instructions[-1])):
+                    raise GaveUp(
+                        f"{self.function.spell_edge(number, index)} cannot spill a def of its terminator"
+                    )
                 for lane, slot in self.entry(edge.target, supplied, now).slot.items():
                     if (argument := supplied[lane]) == UNDEFINED:
                         continue
@@ -229,7 +234,10 @@ class _Pass:
 
     def run_edge(self, number: int, index: int, now: Locations) -> tuple[Edit, ...]:
         supplied = self.liveness.on_edge(number, index)
-        entry = self.entry(self.function.blocks[number].edges[index].target, supplied, now)
+        edge = self.function.blocks[number].edges[index]
+        if edge.clobbers and any(now.register.get(lane) in edge.clobbers for lane in supplied.values()):
+            raise GaveUp(f"{self.function.spell_edge(number, index)} clobbers a def of its terminator")
+        entry = self.entry(edge.target, supplied, now)
         transfers = []
         filled = self.function.edge_site(number, index) is EdgeSite.NONE
         for lane, unit in (*entry.register.items(), *(() if filled else entry.slot.items())):

@@ -151,8 +151,6 @@ class _Verifier:
                 if not 0 <= frequency <= limits.FREQUENCY * ONCE:
                     self.fail(f"a frequency in block {block.name} is not from 0 to {limits.FREQUENCY:,}")
             self.line = block.instructions[-1].line
-            if defined_lanes(block.instructions[-1]):
-                self.fail(f"the terminator of block {block.name} defines a value")
             if not all(0 < edge.target < len(blocks) for edge in block.edges):
                 self.fail(f"an edge from block {block.name} leads to the entry, or to no block")
 

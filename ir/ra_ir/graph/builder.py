@@ -2,21 +2,22 @@
 
 Each piece of a value has one home. Before each instruction come two parallel copies: the first takes the
 previous instruction's defs, and hoisted constants, to their homes; the second takes homes to this
-instruction's uses. On an edge, one takes arguments to the homes of parameters. Where an edge cannot be
-split, its arguments travel instead in nodes of their own, which are filled before the terminator and
-emptied at the start of the target.
+instruction's uses. On an edge, one takes arguments to the homes of parameters, and the terminator's defs to
+their homes. Where an edge cannot be split, its arguments travel instead in nodes of their own, which are
+filled before the terminator and emptied at the start of the target.
 """
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import count
 
-from ra_ir.analysis.liveness import Liveness
+from ra_ir.analysis.liveness import Liveness, defined_lanes
 from ra_ir.check.rules import separations
 from ra_ir.checkpoint import Checkpoint, carry_on
 from ra_ir.cost import Prices
+from ra_ir.errors import GaveUp
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane
 from ra_ir.graph import Affinity, Graph, Node, NodeRole, ParallelCopy, StackForms, Tie
 from ra_ir.graph.homes import ConstantHome, cut_pieces, place_constants, usable_starts
@@ -25,6 +26,8 @@ from ra_ir.machine import Bank, EditKind, Unit
 
 _Flow = tuple[int | None, int, int, int, int]
 """An affinity without its costs: source, target, source offset, target offset and width."""
+_Holders = dict[int, tuple[int, int]]
+"""For each lane, a node and its offset there."""
 
 
 def build_graph(prices: Prices, checkpoint: Checkpoint = carry_on) -> Graph:
@@ -38,8 +41,7 @@ class _Builder:
         self.banks = {bank.name: bank for bank in self.function.machine.banks}
         self.fresh_lanes = count(len(self.function.value_of))
         self.nodes: list[Node] = []
-        self.home_of: dict[int, tuple[int, int]] = {}
-        """For each lane, its home and its offset there."""
+        self.home_of: _Holders = {}
         self.constants: dict[int, Lane] = {}
         self.constant_in: list[dict[Lane, int]] = [{} for _ in self.function.blocks]
         self.made_before: dict[tuple[int, int], list[int]] = defaultdict(list)
@@ -105,8 +107,10 @@ class _Builder:
 
     def add_homes(self) -> None:
         function = self.function
-        read = {lane for block in function.blocks for edge in block.edges for lane in edge.arguments}
+        read: set[Lane] = set()
         for block in function.blocks:
+            passed = {lane for edge in block.edges for lane in edge.arguments}
+            read |= passed.difference(defined_lanes(block.instructions[-1]))
             for instruction in block.instructions:
                 read.update(*(each.lanes for each in instruction.operands if not each.is_def))
         for piece in cut_pieces(function):
@@ -148,13 +152,14 @@ class _Builder:
         constants = self.constant_in[block]
         return tuple(map(constants.get, lanes, lanes)) if constants else lanes
 
-    def from_homes(self, lanes: Sequence[int], target: int) -> list[_Flow]:
-        """The runs of `lanes` that come from one home each."""
+    def from_homes(self, lanes: Sequence[int], target: int, defs: _Holders | None = None) -> list[_Flow]:
+        """The runs of `lanes` that come from one home each, or from one of a terminator's `defs`."""
         flows: list[_Flow] = []
+        holders = ChainMap(defs, self.home_of) if defs else self.home_of
         for index, lane in enumerate(lanes):
-            if lane in self.home_of:
-                home, offset = self.home_of[lane]
-                if offset and index and lanes[index - 1] == lane - 1:
+            if lane in holders:
+                home, offset = holders[lane]
+                if offset and index and holders.get(lanes[index - 1]) == (home, offset - 1):
                     flows[-1] = (*flows[-1][:4], flows[-1][4] + 1)
                 else:
                     flows.append((home, target, offset, index, 1))
@@ -185,7 +190,7 @@ class _Builder:
     def add_block(self, number: int) -> list[tuple[int, ...]]:
         block = self.function.blocks[number]
         operands = [self.add_operands(number, index, each) for index, each in enumerate(block.instructions)]
-        live, passed = self.add_edges(number)
+        live, passed = self.add_edges(number, operands[-1])
         steps = []
         for index in reversed(range(len(block.instructions))):
             self.checkpoint()
@@ -198,7 +203,7 @@ class _Builder:
                 for home, _, offset, at, width in self.from_homes(self.nodes[node].lanes, node)
                 if home is not None
             ]
-            live -= {flow[1] for flow in stored}
+            live -= {*defs, *(flow[1] for flow in stored)}
             through = tuple(sorted(live))
             self.add_instruction(block.instructions[index], operands[index], through, uses, carried)
             loaded = [flow for node in uses for flow in self.from_homes(self.nodes[node].lanes, node)]
@@ -226,17 +231,39 @@ class _Builder:
             return tuple(sorted(self.live_in[block]))
         return (*sorted(self.live_in[block].difference(self.parameter_homes(block))), *self.arrivals[block])
 
-    def add_edges(self, number: int) -> tuple[set[int], list[int]]:
-        """Return the homes live after the terminator, and the nodes that carry arguments past it."""
+    def add_edges(self, number: int, terminator: tuple[int, ...]) -> tuple[set[int], list[int]]:
+        """Return the nodes live after the terminator, and those that carry arguments past it."""
         live: set[int] = set()
         passed = []
+        defs = {
+            lane: (node, offset)
+            for node in terminator
+            if self.nodes[node].role is NodeRole.DEF
+            for offset, lane in enumerate(self.nodes[node].lanes)
+        }
         for index, edge in enumerate(self.function.blocks[number].edges):
             parameters = self.parameter_homes(edge.target)
             argument = dict(
                 zip(self.function.blocks[edge.target].parameters, self.lanes_in(number, edge.arguments))
             )
-            crossing = self.live_in[edge.target].difference(parameters)
-            flows: list[_Flow] = []
+            filled = (
+                [home for home in self.live_in[edge.target] if self.nodes[home].lanes[0] in defs]
+                if defs
+                else []
+            )
+            crossing = self.live_in[edge.target].difference(parameters, filled)
+            flows = [
+                flow
+                for home in sorted(filled)
+                for flow in self.from_homes(self.nodes[home].lanes, home, defs)
+            ]
+            if self.function.edge_site(number, index) is EdgeSite.NONE and (
+                filled or not defs.keys().isdisjoint(edge.arguments)
+            ):
+                where = self.function.spell_edge(number, index)
+                raise GaveUp(f"{where} takes no edits, so no def of its terminator can get to a home")
+            if filled:
+                self.written.append((sorted(filled), self.entry_point(edge.target)))
             carriers = []
             for target in self.arrivals.get(edge.target, parameters):
                 lanes = tuple(argument[lane] for lane in self.nodes[target].lanes)
@@ -244,7 +271,7 @@ class _Builder:
                     carriers.append(self.add(replace(self.nodes[target], role=NodeRole.USE, lanes=lanes)))
                     self.ties.append(Tie(carriers[-1], target))
                 else:
-                    flows += self.from_homes(lanes, target)
+                    flows += self.from_homes(lanes, target, defs)
             self.add_parallel_copy(number, index, flows, self.entry_point(edge.target), on_edge=True)
             crossing.update(flow[0] for flow in flows if flow[0] is not None)
             if edge.clobbers:

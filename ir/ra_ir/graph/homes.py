@@ -82,7 +82,7 @@ def place_constants(function: Function, liveness: Liveness) -> list[ConstantHome
             for lane in sorted(liveness.constants.intersection(edge.arguments)):
                 uses[lane, site].append((number, end))
                 # The copies of an edge that cannot be split come before the terminator.
-                if flags.block(lane, number, end - 1):
+                if flags.block(lane, number, end - 1) or flags.block(lane, number, end):
                     blocked.add((lane, site))
 
     homes = []
@@ -110,7 +110,8 @@ class _Flags:
         if any(value.remat and value.remat.clobbers for value in function.values):
             flags = {lane for lane, value in enumerate(function.value_of) if not value.bank.moves}
             for number, block in enumerate(function.blocks):
-                live = liveness.live_out[number] & flags
+                if live := liveness.live_out[number] & flags:
+                    self.live[number, len(block.instructions)] = flag_units(function, live)
                 for index in reversed(range(len(block.instructions))):
                     if live:
                         live.difference_update(defined_lanes(block.instructions[index]))

@@ -98,10 +98,10 @@ def optimise(parent: Parent, prices: Prices, space: Space, options: Options, sta
             optimise_graph(search, heuristics.graph(search.prices), heuristics.colouring, options.model.value)
             return
         if packing and function.has_ranges:
-            with suppress(OutOfTime), budget.holding_back(graph_until):
+            with suppress(OutOfTime, GaveUp), budget.holding_back(graph_until):
                 prove_in_graph(search.for_allocations(search.prices))
         elif packing or search.cost is None:
-            with suppress(Infeasible, OutOfTime), _within(budget, PACKING_SHARE):
+            with suppress(Infeasible, OutOfTime, GaveUp), _within(budget, PACKING_SHARE):
                 inner = search.for_allocations(search.prices)
                 optimise_graph(inner, heuristics.graph(search.prices), heuristics.colouring)
         heuristics.drop_graph()

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ra_ir.analysis.flow import Flow
-from ra_ir.analysis.liveness import Liveness, used_lanes
+from ra_ir.analysis.liveness import Liveness, defined_lanes, used_lanes
 from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane, Operand
 from ra_ir.machine import Bank, RegisterClass, Unit
@@ -223,7 +223,7 @@ class Network:
         for index, instruction in enumerate(block.instructions):
             stopped = self._split_points.get((number, index), set()) & live.keys()
             if branches and index + 1 == len(block.instructions):
-                stopped |= live_out
+                stopped |= live_out.difference(defined_lanes(instruction))
             self._add_instruction(number, index, instruction, live, stopped, last_use)
         for index in range(len(block.edges)):
             self._add_edge(number, index, live)

@@ -159,7 +159,6 @@ def test_any_name_can_be_written(name):
         ("%c(tied %b) = op %a\nret", 3, "%b is no use of `op`"),
         ("op %a, %a apart(%a, 0)\nret", 3, "more than one operand"),
         ("%c, %c = op\nret", 3, "defines the same value twice"),
-        ("%c = op", 3, "terminator of block entry defines a value"),
         ("op\n%c = copy %a", 4, "must end with a terminator"),
         ("%c:r0 = copy %b\nret %c", 3, "the end of a copy cannot be fixed in r0"),
         ("value %c:r0\nret", 3, "a value cannot be fixed in r0"),
