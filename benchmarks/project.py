@@ -98,7 +98,7 @@ def project_tables(stored: Sequence[records.Record]) -> Iterator[Table]:
             ratios = (f"{seconds[build][clock] / stock:.2f}" for build in ("collect", "reuse"))
             verdict = each["failure"] or "pass"
             times.append([llvm, clock, f"{stock:.1f}", *ratios, ", ".join(each["left"]), verdict])
-        standings = list(Comparison(map(Result.from_json, each["rows"])).nearest(GREEDY).values())
+        standings = list(Comparison(map(Result.from_json, each["rows"])).widest(GREEDY).values())
         alone, total = [Total.of([one]) for one in standings if one.cost], Total.of(standings)
         shares = (
             sum(one.proved for one in standings) / len(standings),

@@ -9,6 +9,7 @@ from ra_ir import limits
 from ra_ir.cost import Objective
 from ra_ir.errors import InputError
 from ra_ir.result import Space
+from ra_ir.symbols import demangle
 
 OPTIMAL = "optimal"
 GREEDY = "llvm-greedy"
@@ -88,7 +89,7 @@ class Choice:
 
     def takes(self, name: str, size: int) -> bool:
         small = self.max_instructions is None or size <= self.max_instructions
-        return small and (not self.names or name in self.names)
+        return small and (not self.names or name in self.names or demangle(name) in self.names)
 
 
 @dataclass(frozen=True, kw_only=True)

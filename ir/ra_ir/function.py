@@ -16,6 +16,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from ra_ir.machine import WHOLE, Bank, Machine, RegisterClass, Unit
+from ra_ir.source_map import SourceMap
 
 Lane = int
 UNDEFINED: Lane = -1
@@ -160,6 +161,7 @@ class Function:
     """What the reader knows that every cost of this function leaves out. Each result repeats it."""
     greedy: object = field(default=None, compare=False, repr=False)
     """If `ra_opt.load` read it through LLVM: greedy's allocation, unchecked, or why there is none."""
+    source: SourceMap | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def size(self) -> int:

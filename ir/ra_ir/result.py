@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ra_ir.allocation import Allocation
 from ra_ir.amounts import gap
@@ -36,6 +36,18 @@ class Stopped(StrEnum):
     """It proved the optimum, or that there is no allocation."""
     TIME = "time"
     FAULT = "fault"
+
+
+class ResultCause(TypedDict):
+    """One cause of a result's loss, with the place and the value that add most to it."""
+
+    cause: str
+    loss: float
+    """Negative where the best allocation pays more."""
+    block: str
+    value: str | None
+    source: str | None
+    """A file and a line, as `file:line`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +84,11 @@ class Result:
     options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
     versions: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """Of ra-opt and its solvers. With `options`, this is what it takes to repeat a run."""
+    causes: list[ResultCause] | None = field(default=None, repr=False, compare=False)
+    """They add up to what it costs above the cheapest allocation among the function's results."""
+    machine: str | None = field(default=None, repr=False, compare=False)
+    prices: Mapping[str, list[int]] | None = field(default=None, repr=False, compare=False)
+    """For each kind of edit, the machine's prices over its banks and widths."""
     allocation: Allocation | None = field(default=None, repr=False, compare=False)
     colouring: "Colouring | None" = field(default=None, repr=False, compare=False)
     """What a graph from a file has in place of an allocation."""

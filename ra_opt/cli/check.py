@@ -73,9 +73,11 @@ def _to_json(review: "Review") -> dict[str, object]:
 
 
 def _loss_tables(reviews: Sequence["Review"]) -> list[Table]:
-    worst = {
-        "block": [(each.result.function, loss) for each in reviews for loss in each.blocks[:WORST]],
-        "value": [(each.result.function, loss) for each in reviews for loss in each.values[:WORST]],
+    from ra_opt.driver.losses import abridged
+
+    found = {
+        "block": [(each.result.function, loss) for each in reviews for loss in abridged(each.blocks, WORST)],
+        "value": [(each.result.function, loss) for each in reviews for loss in abridged(each.values, WORST)],
     }
     return [
         Table(
@@ -91,5 +93,5 @@ def _loss_tables(reviews: Sequence["Review"]) -> list[Table]:
             ],
             align="ll",
         )
-        for what, losses in worst.items()
+        for what, losses in found.items()
     ]

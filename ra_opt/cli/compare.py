@@ -79,7 +79,7 @@ def _breaches(results: Sequence[Result], limit: float) -> Iterator[str]:
     judged = {each.allocator for each in results} - {OPTIMAL} or {OPTIMAL}
     for label, rows in comparison.allocators.items():
         if any(each.allocator in judged and each.checked for each in rows.values()):
-            standings = list(comparison.nearest(label).values())
+            standings = list(comparison.widest(label).values())
             if not standings:
                 yield f"{label} has no bound to be held against: try --space split"
                 continue

@@ -22,6 +22,7 @@ def add_parsers(commands: Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ra_opt.batch.store import Store
     from ra_opt.cli import running
+    from ra_reports.causes import explained
     from ra_reports.standings import function_key
     from ra_reports.tables import format_comparison
 
@@ -32,12 +33,17 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("this batch has no results yet", arguments.folder)
     keys = sorted(store.records)
     results, functions = store.results(keys), {}
-    if arguments.html:
-        loaded = ((function, row) for function, rows in map(store.load, keys) for row in rows)
-        for index, (function, row) in enumerate(loaded):
-            results[index] = replace(row, file=results[index].file)
-            if function:
-                functions[function_key(results[index])] = function
+    places = iter(range(len(results)))
+    for key in keys:
+        own = [next(places) for _ in store.records[key].results]
+        # Earlier versions stored no causes. JSON gives each row as it was stored.
+        is_unexplained = results[own[0]].machine is None and not arguments.json
+        if arguments.html or is_unexplained:
+            function, rows = store.load(key)
+            for place, row in zip(own, explained(function, rows) if function and is_unexplained else rows):
+                results[place] = replace(row, file=results[place].file)
+            if function and arguments.html:
+                functions[function_key(results[own[0]])] = function
     if old := sum(not each.is_of_this_version for each in store.records.values()):
         running.warn(
             f"another version of ra-opt or of a solver made the results of {old} of {len(keys)} functions, "

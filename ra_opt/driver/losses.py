@@ -1,15 +1,13 @@
-"""Where one allocation pays more than another: in which blocks, and for which values."""
+"""Where one allocation pays more than another, and where less: in which blocks, and for which values."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ra_ir.allocation import Allocation, Edit
-from ra_ir.amounts import from_thousandths
-from ra_ir.check.checker import State, entry_states, run_edit, run_instruction
-from ra_ir.cost import Prices, charges
-from ra_ir.function import UNDEFINED, Function, Lane
-from ra_ir.machine import on_stack
+from ra_ir.allocation import Allocation
+from ra_ir.amounts import from_thousandths, total
+from ra_ir.cost import Prices
+from ra_reports.attribution import Item, itemise
 
 WHOLE_FUNCTION = "(registers used)"
 """Stands for a block or a value in the cost of using a register at all, such as saving a callee-saved one."""
@@ -27,57 +25,42 @@ class Loss:
 
 
 def losses(prices: Prices, allocation: Allocation, best: Allocation) -> tuple[list[Loss], list[Loss]]:
-    """The blocks, and then the values, for which `allocation` pays more than `best`, worst first."""
-    blocks, best_blocks = _cost_by_block(prices, allocation), _cost_by_block(prices, best)
-    values, best_values = _cost_by_value(prices, allocation), _cost_by_value(prices, best)
-    return _worst_first(blocks, best_blocks), _worst_first(values, best_values)
+    """The blocks, and then the values, for which the two pay differently, worst first.
+
+    Each list adds up to the difference in cost, so it ends with those for which `best` pays more.
+    """
+    function, sides = prices.function, (itemise(prices, allocation), itemise(prices, best))
+
+    def block(item: Item) -> str:
+        """An edge's edits count towards its source."""
+        return function.blocks[item.charge.block].name if item.charge.unit is None else WHOLE_FUNCTION
+
+    def value(item: Item) -> str:
+        if item.lanes:
+            return f"%{function.value_of[item.lanes[0]].name}"
+        return WHOLE_FUNCTION if item.charge.unit is not None else JUMPS if item.kind == "jump" else NO_VALUE
+
+    def by(name_of: Callable[[Item], str]) -> list[Loss]:
+        paid, best_paid = Counter[str](), Counter[str]()
+        for amounts, items in zip((paid, best_paid), sides):
+            for item in items:
+                amounts[name_of(item)] += item.charge.cost
+        names = [name for name in paid | best_paid if paid[name] != best_paid[name]]
+        names.sort(key=lambda name: best_paid[name] - paid[name])
+        return [Loss(name, from_thousandths(paid[name]), from_thousandths(best_paid[name])) for name in names]
+
+    return by(block), by(value)
 
 
-def _worst_first(paid: Counter[str], best: Counter[str]) -> list[Loss]:
-    return [
-        Loss(name, from_thousandths(paid[name]), from_thousandths(best[name]))
-        for name, _ in (paid - best).most_common()
-    ]
-
-
-def _cost_by_block(prices: Prices, allocation: Allocation) -> Counter[str]:
-    """An edge's edits count towards its source."""
-    paid: Counter[str] = Counter()
-    for charge in charges(prices, allocation):
-        name = prices.function.blocks[charge.block].name if charge.unit is None else WHOLE_FUNCTION
-        paid[name] += charge.cost
-    return paid
-
-
-def _cost_by_value(prices: Prices, allocation: Allocation) -> Counter[str]:
-    function = prices.function
-    carried = _carried_lanes(function, allocation)
-    paid: Counter[str] = Counter()
-    for charge in charges(prices, allocation):
-        if charge.unit is not None:
-            paid[WHOLE_FUNCTION] += charge.cost
-        elif charge.what == "jump":
-            paid[JUMPS] += charge.cost
-        else:
-            lane = next(carried)
-            paid[NO_VALUE if lane == UNDEFINED else f"%{function.value_of[lane].name}"] += charge.cost
-    return paid
-
-
-def _carried_lanes(function: Function, allocation: Allocation) -> Iterator[Lane]:
-    """The first lane of each edit, and of each operand on the stack, in the order of `charges`."""
-    entries = entry_states(function, allocation)
-    for number, (block, placed) in enumerate(zip(function.blocks, allocation.blocks)):
-        state = dict(entries.get(number, {}))
-        for instruction, edits, locations in zip(block.instructions, placed.before, placed.operands):
-            yield from _run_edits(function, edits, state)
-            yield from (each.lanes[0] for each, at in zip(instruction.operands, locations) if on_stack(at))
-            run_instruction(function, instruction, locations, state)
-        for edits in placed.edges:
-            yield from _run_edits(function, edits, dict(state))
-
-
-def _run_edits(function: Function, edits: tuple[Edit, ...], state: State) -> Iterator[Lane]:
-    for edit in edits:
-        run_edit(function, edit, state)
-        yield min(state[edit.target[0]], default=UNDEFINED)
+def abridged(found: Sequence[Loss], most: int) -> list[Loss]:
+    """The largest losses and gains, with one more entry for the rest of each, so that they still add up."""
+    short: list[Loss] = []
+    for group in (
+        [each for each in found if each.cost > each.best_cost],
+        [each for each in reversed(found) if each.cost < each.best_cost],
+    ):
+        if len(rest := group[most:]) > 1:
+            sums = total(each.cost for each in rest), total(each.best_cost for each in rest)
+            rest = [Loss(f"({len(rest)} more)", *sums)]
+        short += group[:most] + rest
+    return short

@@ -19,6 +19,7 @@ from ra_ir.errors import Disagreement, GaveUp, IllegalAllocation, Infeasible, Ra
 from ra_ir.result import Result, Space, Status, Stopped
 from ra_opt import __version__
 from ra_opt.driver.attempt import Attempt, share_bounds
+from ra_opt.driver.function_problem import FunctionProblem
 from ra_opt.driver.job import Given, Job, Problem, Refusal, name_of
 from ra_opt.driver.searching.messages import GraphProof, Packed, Start
 from ra_opt.driver.searching.team import MOST_MEMBERS, Cores, Team
@@ -26,6 +27,7 @@ from ra_opt.driver.workers.pool import cores, side_by_side
 from ra_opt.driver.workers.worker import Fault, Worker
 from ra_opt.options import BASELINES, GREEDY, OPTIMAL, Z3Check
 from ra_opt.smt import Verdict
+from ra_reports.causes import explained
 
 Finished = Generator[tuple[Job, list[Result]], None, None]
 """Each job with its results, as it ends."""
@@ -100,10 +102,13 @@ class _Pipeline:
         share_bounds([*kept, *attempts, *unshown])
         if self.options.z3 is not Z3Check.OFF:
             self._confirm(attempts, kept)
-        return [
+        results = [
             *(_updated(self.job, *each) for each in zip(self.job.kept, kept)),
             *(_result(self.job, each, **self._describe(each)) for each in attempts),
         ]
+        if isinstance(self.problem, FunctionProblem):
+            return explained(self.problem.prices.function, results)
+        return results
 
     def _adopt(self, given: Given) -> Attempt:
         attempt = Attempt(given.name, self.problem.widest_space, seconds=given.seconds)

@@ -9,6 +9,7 @@ from ra_ir.allocation import Allocation
 from ra_ir.cost import Objective, Prices
 from ra_ir.errors import InputError
 from ra_ir.function import Function
+from ra_ir.symbols import demangle
 from ra_opt.driver.function_problem import FunctionProblem
 from ra_opt.driver.graph_problem import GraphProblem
 from ra_opt.driver.job import Given, Job, Problem, Refusal
@@ -23,6 +24,7 @@ Allocator = str | Callable[[Function], Allocation]
 
 def require_found(choice: Choice, sources: Iterable[Source]) -> None:
     present = {each.name for source in sources for each in source.contents}
+    present |= set(map(demangle, present))
     if missing := [name for name in choice.names if name not in present]:
         raise InputError(f"the input has no function named {', '.join(missing)}")
 

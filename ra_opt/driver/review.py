@@ -26,7 +26,7 @@ class Review:
     best: Result | None = None
     """The optimiser's own, unless the allocation is illegal."""
     blocks: list[Loss] = field(default_factory=list)
-    """Where the allocation pays more than `best`, worst first."""
+    """Where the allocation pays more than `best`, worst first, and then less. They add up to its loss."""
     values: list[Loss] = field(default_factory=list)
 
 

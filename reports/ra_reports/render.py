@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+import sys
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -22,6 +24,8 @@ class Table:
     rows: Sequence[Sequence[str]]
     align: str = "l"
     """`l` or `r` for each of the first columns. The rest hold numbers, and go to the right."""
+    notes: Sequence[str] = ()
+    """Sentences to go under it."""
 
     @property
     def alignments(self) -> list[str]:
@@ -37,9 +41,22 @@ def percent(fraction: float | None) -> str:
     """Only nothing reads as 0%, and only everything as 100%."""
     if fraction is None:
         return "-"
-    if 0 < fraction < 0.001:
-        return "<0.1%"
+    if 0 < abs(fraction) < 0.001:
+        return "<0.1%" if fraction > 0 else ">-0.1%"
     return ">99.9%" if 0.999 < fraction < 1 else f"{fraction:.1%}"
+
+
+def percent_range(least: float, most: float) -> str:
+    low, high = percent(least), percent(most)
+    return low if low == high else f"{low} to {high}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
 def count_of(part: int, whole: int) -> str:
@@ -56,7 +73,7 @@ def render(tables: Iterable[Table], style: Style, note: str | None = None) -> st
     dialect = _DIALECTS[style]
     parts = [_render(table, dialect) for table in tables if table.rows]
     if parts and note:
-        parts.append(dialect.note.format(dialect.escape(note)))
+        parts.append(_note(note, dialect))
     return "\n".join(parts)
 
 
@@ -105,13 +122,20 @@ class _Dialect:
     escape: Callable[[str], str]
     title: str
     note: str = "{}\n"
+    width: int = sys.maxsize
+    """At which notes are wrapped."""
 
 
 _DIALECTS = {
-    Style.TERMINAL: _Dialect("simple", str, "{}\n"),
+    Style.TERMINAL: _Dialect("simple", str, "{}\n", width=110),
     Style.MARKDOWN: _Dialect("pipe", _for_markdown, "**{}**\n\n"),
     Style.LATEX: _Dialect("latex_raw", _for_latex, "% {}\n", "% {}\n"),
 }
+
+
+def _note(text: str, dialect: _Dialect) -> str:
+    lines = textwrap.wrap(printable(text), dialect.width, break_long_words=False, break_on_hyphens=False)
+    return "".join(dialect.note.format(dialect.escape(line)) for line in lines)
 
 
 def _render(table: Table, dialect: _Dialect) -> str:
@@ -122,4 +146,5 @@ def _render(table: Table, dialect: _Dialect) -> str:
         for row in ([table.title], table.headers, *table.rows)
     )
     body = tabulate(rows, headers, dialect.tabulate_format, disable_numparse=True, colalign=table.alignments)
-    return f"{dialect.title.format(*title)}{body}\n"
+    notes = "".join(_note(each, dialect) for each in table.notes)
+    return f"{dialect.title.format(*title)}{body}\n" + (notes and f"\n{notes}")

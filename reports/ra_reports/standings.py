@@ -5,12 +5,13 @@ allocation. Every `graph` allocation is also a `split` one, so it is measured in
 allocation is never held against a `graph` bound.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ra_ir.amounts import gap, total
 from ra_ir.result import Result, Space, Status
+
+OPTIMISER = "optimal"
 
 FunctionKey = tuple[str | None, str]
 """A function's file and name."""
@@ -25,13 +26,6 @@ def checked_cost(result: Result) -> float | None:
     return result.cost if result.checked and result.status is not Status.ERROR else None
 
 
-def outcome(result: Result) -> str:
-    """The status, but `inexpressible` for an allocation of LLVM's that the IR has no form for."""
-    if not result.checked and result.space is None and result.is_baseline:
-        return "inexpressible"
-    return str(result.status)
-
-
 @dataclass(frozen=True)
 class Standing:
     """A checked allocation beside all that is known of its function in one space."""
@@ -42,6 +36,8 @@ class Standing:
     cost: float
     best: float
     bound: float
+    leader: Result
+    """The result that costs `best`."""
 
     @property
     def proved(self) -> bool:
@@ -50,6 +46,10 @@ class Standing:
     @property
     def gap(self) -> float:
         return gap(self.cost, self.bound)
+
+    @property
+    def least_gap(self) -> float:
+        return gap(self.cost, self.best)
 
 
 @dataclass(frozen=True)
@@ -85,21 +85,22 @@ class Total:
 class Comparison:
     """Results arranged by function and by allocator, both in the order in which they first appear.
 
-    An allocator's *label* is its name, with its space or objective where the results hold several. Of two
-    results with one function and label, the later counts.
+    An allocator's *label* is its name, with its objective where the results hold several. Where it has a
+    result in each space, that of `graph` is extra, and is labelled so. Of two results with one function and
+    label, the later counts.
     """
 
     def __init__(self, results: Iterable[Result]) -> None:
         results = list(results)
-        spaces: dict[str, set[Space]] = defaultdict(set)
-        for result in results:
-            if result.space:
-                spaces[result.allocator].add(result.space)
+        seen = {(each.allocator, function_key(each), each.space) for each in results}
+        in_both = {
+            who for who, key, space in seen if space is Space.GRAPH and (who, key, Space.SPLIT) in seen
+        }
         several_objectives = len({result.objective for result in results}) > 1
         self.functions: dict[FunctionKey, dict[str, Result]] = {}
         self.allocators: dict[str, dict[FunctionKey, Result]] = {}
         for result in results:
-            notes = [str(result.space)] if result.space and len(spaces[result.allocator]) > 1 else []
+            notes = [str(result.space)] if result.space is Space.GRAPH and result.allocator in in_both else []
             notes += [result.objective] if several_objectives else []
             label = f"{result.allocator} ({', '.join(notes)})" if notes else result.allocator
             self.functions.setdefault(function_key(result), {})[label] = result
@@ -111,9 +112,9 @@ class Comparison:
             for standing in _measure(rivals):
                 self.standings[standing.label, standing.space].append(standing)
 
-    def nearest(self, label: str) -> dict[FunctionKey, Standing]:
-        """An allocator's standing on each function, in the smallest space that has a bound."""
-        both = self.standings[label, Space.SPLIT] + self.standings[label, Space.GRAPH]
+    def widest(self, label: str) -> dict[FunctionKey, Standing]:
+        """An allocator's standing on each function, in the widest space that has a bound."""
+        both = self.standings[label, Space.GRAPH] + self.standings[label, Space.SPLIT]
         return {function_key(each.result): each for each in both}
 
 
@@ -129,5 +130,6 @@ def _measure(rivals: dict[str, Result]) -> Iterable[Standing]:
         }
         bound = max(each.lower_bound or 0.0 for each in within.values() if each.space is space)
         costs = {label: cost for label, each in within.items() if (cost := checked_cost(each)) is not None}
+        order = sorted(costs, key=lambda label: (costs[label], within[label].allocator != OPTIMISER))
         for label, cost in costs.items():
-            yield Standing(label, within[label], space, cost, min(costs.values()), bound)
+            yield Standing(label, within[label], space, cost, costs[order[0]], bound, within[order[0]])

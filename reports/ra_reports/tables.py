@@ -1,22 +1,18 @@
 """The tables of `allocate`, `compare` and `report`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ra_ir.amounts import excess
-from ra_ir.result import Result
-from ra_reports.render import Style, Table, count_of, number, percent, render, render_csv
-from ra_reports.standings import (
-    Comparison,
-    FunctionKey,
-    Standing,
-    Total,
-    checked_cost,
-    function_key,
-    outcome,
-)
+from ra_ir.result import Result, ResultCause, Space
+from ra_ir.symbols import demangle
+from ra_reports.render import Style, Table, count_of, number, percent, percent_range, render, render_csv
+from ra_reports.standings import Comparison, FunctionKey, Standing, checked_cost, function_key
+from ra_reports.summary import Overall, gap_parts, headlines, measured, overalls
 
 WORST_FUNCTIONS = 5
+LONGEST_NAME = 70
+"""A demangled name is cut to this length in a table of text."""
 WHAT_COST_IS = "A cost is estimated allocation overhead, not running time."
 CSV_KEYS = (
     *("file", "function", "instructions", "allocator", "space", "objective", "status", "reason"),
@@ -40,110 +36,161 @@ def format_comparison(
     if style == Style.CSV:
         return format_results(results, style)
     comparison = Comparison(results)
-    tables = summary(comparison)
-    if len(comparison.functions) > WORST_FUNCTIONS or not functions:
-        tables.append(worst(comparison))
+    tables = [*summary(comparison), *causes(comparison), *further_summary(comparison)]
+    tables.append(worst(comparison))
     if functions:
         tables += [_side_by_side(comparison), _reasons(comparison)]
-    return render(tables, style, note=WHAT_COST_IS)
+    return render(tables, style, note=f"{WHAT_COST_IS} {measured(comparison)}")
 
 
 def summary(comparison: Comparison) -> list[Table]:
-    proved, unproved = [], []
-    for (label, space), standings in comparison.standings.items():
-        if (total := Total.of([each for each in standings if each.proved])).functions:
-            figures = count_of(total.at_best, total.functions), number(total.cost), number(total.bound)
-            proved.append([label, space, str(total.functions), *figures, percent(total.gap)])
-        if (total := Total.of([each for each in standings if not each.proved])).functions:
-            costs = map(number, (total.cost, total.best, total.bound))
-            gaps = map(percent, (total.least_gap, total.gap))
-            unproved.append([label, space, str(total.functions), *costs, *gaps])
-    first = "allocator", "space", "functions"
-    return [
-        Table(
-            "Functions with a proved optimum",
-            (*first, "at the optimum", "cost", "optimum", "gap"),
-            proved,
-            "ll",
-        ),
-        Table(
-            "Functions with only a bound",
-            (*first, "cost", "best found", "bound", "gap at least", "gap at most"),
-            unproved,
-            "ll",
-        ),
-        _exceptions(comparison),
-    ]
+    """One line for each allocator, all against the same bound."""
+    found, names = headlines(comparison), function_names(comparison, LONGEST_NAME)
+    judged = [each for each in found if each.is_judged] or found
+    notes = [note for each in judged if (note := each.concentration(names))]
+    if any(each.proved < len(each.standings) for each in found):
+        notes.append(
+            "In a range, the first gap is to the best allocation found, and the second to the bound."
+        )
+    return [overall_table(found, notes)] if found else []
+
+
+def further_summary(comparison: Comparison) -> list[Table]:
+    """The `graph` space, where it was searched beside the widest, and what no total covers."""
+    extra = overalls(comparison, Space.GRAPH) if overalls(comparison, Space.SPLIT) else []
+    return [*([overall_table(extra)] if extra else []), _exceptions(comparison)]
+
+
+def overall_table(found: Sequence[Overall], notes: Sequence[str] = ()) -> Table:
+    rows = []
+    for each in found:
+        total, count = each.total, len(each.standings)
+        at_bound = sum(one.cost == one.bound for one in each.standings)
+        counts = f"{count:,}", count_of(each.proved, count), count_of(at_bound, count)
+        costs = map(number, (total.cost, total.best, total.bound))
+        rows.append([each.label, each.gap, each.median_gap, *counts, *costs])
+    title = {
+        Space.SPLIT: "Gap to the optimum, over all functions",
+        Space.GRAPH: "Gap to the best colouring (the graph space; other allocations may be cheaper)",
+    }[found[0].space]
+    counted = "functions", "proved", "at the bound"
+    headers = "allocator", "gap", "median gap", *counted, "cost", "best found", "bound"
+    return Table(title, headers, rows, notes=notes)
+
+
+def causes(comparison: Comparison) -> list[Table]:
+    """For each allocator that loses, the parts of its gap, and their sum."""
+    tables = []
+    for each in headlines(comparison):
+        shares = each.shares()
+        if each.is_judged and any(one.is_loss for one in shares):
+            rows = [
+                [one.cause, f"{one.functions:,}", number(one.amount), percent(one.of_cost)] for one in shares
+            ]
+            total, above = each.total, sum(one.cost > one.bound for one in each.standings)
+            rows.append(["gap", f"{above:,}", number(excess(total.cost, total.bound)), percent(total.gap)])
+            tables.append(
+                Table(f"Why {each.label} loses", ("cause", "functions", "loss", "of its cost"), rows)
+            )
+    return tables
 
 
 def _exceptions(comparison: Comparison) -> Table:
-    counts: dict[str, Counter[str]] = {}
+    rows, found = [], headlines(comparison)
     for label, results in comparison.allocators.items():
-        measured, count = comparison.nearest(label), Counter[str]()
+        standings, count = comparison.widest(label), Counter[str]()
         for key, result in results.items():
-            if key not in measured:
-                count[outcome(result) if checked_cost(result) is None else "no bound"] += 1
+            if key not in standings:
+                count[str(result.status) if checked_cost(result) is None else "no bound"] += 1
+            elif standings[key].space is not found[0].space:
+                count["graph bound only"] += 1
             if result.fallback:
                 count["fallback"] += 1
-        counts[label] = count
-    kinds = sorted(set().union(*counts.values()))
-    rows = [
-        [label, str(len(comparison.allocators[label])), *(str(count[kind]) for kind in kinds)]
-        for label, count in counts.items()
-        if count
-    ]
-    return Table("Functions that were not measured, and fallbacks", ("allocator", "functions", *kinds), rows)
+        rows += [[label, why, f"{count[why]:,} of {len(results):,}"] for why in sorted(count)]
+    return Table(
+        "Functions that were not measured, and fallbacks", ("allocator", "why", "functions"), rows, "ll"
+    )
 
 
-def worst(comparison: Comparison) -> Table:
-    """Each allocator's largest known losses and, where it has too few, its widest open gaps."""
+def worst_standings(comparison: Comparison, label: str) -> list[Standing]:
+    """An allocator's largest known losses and, where it has too few, its widest open gaps."""
 
     def loss(standing: Standing) -> tuple[float, float]:
         return excess(standing.cost, standing.best), excess(standing.cost, standing.bound)
 
-    names, rows = function_names(comparison), []
+    above = (each for each in comparison.widest(label).values() if each.cost > each.bound)
+    return sorted(above, key=loss, reverse=True)[:WORST_FUNCTIONS]
+
+
+def largest_cause(standing: Standing) -> ResultCause | None:
+    known, found = standing.result.causes, gap_parts(standing)
+    return known[0] if known and found and found[0][0] == known[0]["cause"] else None
+
+
+def worst(comparison: Comparison) -> Table:
+    names, rows = function_names(comparison, LONGEST_NAME), []
     for label in comparison.allocators:
-        for each in sorted(comparison.nearest(label).values(), key=loss, reverse=True)[:WORST_FUNCTIONS]:
-            if each.cost > each.bound:
-                name, size = names[function_key(each.result)], str(each.result.instructions)
-                costs = map(number, (each.cost, each.best, each.bound))
-                rows.append([label, name, each.space, size, *costs, _gap(each)])
-    headers = "allocator", "function", "space", "instructions", "cost", "best found", "bound", "gap"
-    return Table("Worst functions", headers, rows, "lll")
+        for each in worst_standings(comparison, label):
+            cause = largest_cause(each)
+            place = (cause["source"] or cause["block"], cause["value"]) if cause else ()
+            why = cause["cause"] if cause else "-", ", ".join(filter(None, place)) or "-"
+            loss = number(excess(each.cost, each.best))
+            rows.append([label, names[function_key(each.result)], *why, loss, number(each.cost), _gap(each)])
+    headers = "allocator", "function", "largest cause", "where", "loss", "cost", "gap"
+    return Table("Worst functions", headers, rows, "llll")
 
 
-def function_names(comparison: Comparison) -> dict[FunctionKey, str]:
-    """Each function's name, with its file where the name is not enough. An unreadable file has no name."""
-    uses = Counter(name for _, name in comparison.functions)
+def function_names(comparison: Comparison, longest: int | None = None) -> dict[FunctionKey, str]:
+    """Each function's demangled name or, if that tells it from no other symbol, its symbol."""
+    written = {symbol: demangle(symbol) for _, symbol in comparison.functions}
+    for symbol, name in written.items():
+        if longest and name != symbol and len(name) > longest:
+            written[symbol] = f"{name[: longest - 1]}…"
+    uses = Counter(written.values())
+    return _with_files(
+        comparison, {each: name if uses[name] == 1 else each for each, name in written.items()}
+    )
+
+
+def _with_files(comparison: Comparison, names: Mapping[str, str]) -> dict[FunctionKey, str]:
+    """A name gets its file where it is not enough. An unreadable file has no name."""
+    uses = Counter(symbol for _, symbol in comparison.functions)
     return {
-        (file, name): name if name and uses[name] == 1 else f"{name} ({file})".lstrip()
-        for file, name in comparison.functions
+        (file, symbol): names[symbol]
+        if symbol and uses[symbol] == 1
+        else f"{names[symbol]} ({file})".lstrip()
+        for file, symbol in comparison.functions
     }
 
 
 def cost_cell(result: Result, standing: Standing | None) -> str:
     """A cost with its gap, or why there is none."""
     if checked_cost(result) is None:
-        return outcome(result)
+        return str(result.status)
     text = f"fallback {number(result.cost)}" if result.fallback else number(result.cost)
-    if standing is None:
-        return text
-    return f"{text} ({'optimal' if standing.cost == standing.bound else _gap(standing)})"
+    return f"{text} ({_gap(standing)})" if standing else text
 
 
 def _gap(standing: Standing) -> str:
-    return percent(standing.gap) if standing.proved else f"up to {percent(standing.gap)}"
+    """A bare `optimal` says that nothing cheaper exists."""
+    if standing.cost == standing.bound:
+        text = "optimal"
+    elif standing.cost == standing.best:
+        text = f"up to {percent(standing.gap)}"
+    else:
+        text = percent_range(standing.least_gap, standing.gap)
+    return f"{text} in graph" if standing.space is Space.GRAPH else text
 
 
 def _side_by_side(comparison: Comparison) -> Table:
-    nearest = {label: comparison.nearest(label) for label in comparison.allocators}
+    widest = {label: comparison.widest(label) for label in comparison.allocators}
 
     def cell(key: FunctionKey, label: str) -> str:
         if (result := comparison.functions[key].get(label)) is None:
             return "-"
-        return cost_cell(result, nearest[label].get(key))
+        return cost_cell(result, widest[label].get(key))
 
-    names = function_names(comparison)
+    names = function_names(comparison, LONGEST_NAME)
     rows = [
         [names[key], str(max(each.instructions for each in results.values()))]
         + [cell(key, label) for label in comparison.allocators]
@@ -155,7 +202,7 @@ def _side_by_side(comparison: Comparison) -> Table:
 
 
 def _each_result(comparison: Comparison) -> Iterator[tuple[str, str, Result]]:
-    names = function_names(comparison)
+    names = function_names(comparison, LONGEST_NAME)
     for key, results in comparison.functions.items():
         for label, result in results.items():
             yield names[key], label, result
@@ -166,7 +213,7 @@ def _results(comparison: Comparison) -> Table:
     searched = any(each.stopped for _, _, each in _each_result(comparison))
     rows = [
         [
-            *(name, each.allocator, each.space or "-", "fallback" if each.fallback else outcome(each)),
+            *(name, each.allocator, each.space or "-", "fallback" if each.fallback else each.status),
             *(str(each.instructions), number(each.cost), number(each.lower_bound), percent(each.gap)),
             *(number(getattr(each, key)) for key in counted),
             *(each.z3, f"{each.seconds:.2f}"),

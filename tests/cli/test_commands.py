@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 KEYS = """file function instructions allocator space objective status reason cost lower_bound copies spills
-reloads remats registers stack_slots checked fallback start stopped z3 seconds options versions"""
+reloads remats registers stack_slots checked fallback start stopped z3 seconds options versions
+causes machine prices"""
 
 
 def pick(rows, *keys):

@@ -93,8 +93,8 @@ def texts(browser, selector):
 
 def test_the_summary_comes_first_and_the_charts_count_functions(browser, show):
     show(rows("f") + rows("g", size=300))
-    assert texts(browser, "caption")[0] == "Functions with a proved optimum"
-    assert texts(browser, "tbody td")[:7] == ["mine", "split", "2", "0 (0.0%)", "500", "0", "100.0%"]
+    assert texts(browser, "caption")[0] == "Gap to the optimum, over all functions"
+    assert texts(browser, "tbody td")[:2] == ["mine", "100.0%"]
     assert texts(browser, "figcaption")[2:] == [f"optimal: share proved, by {by}" for by in ("size", "time")]
     assert texts(browser, "figure:first-of-type text").count("1/1") == 2
 

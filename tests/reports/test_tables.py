@@ -9,7 +9,7 @@ from ra_ir.cost import Objective
 from ra_ir.result import Result, Space, Status
 from ra_reports.render import Style, percent
 from ra_reports.standings import Comparison
-from ra_reports.tables import format_comparison, format_results, summary, worst
+from ra_reports.tables import format_comparison, format_results, further_summary, summary, worst
 
 GRAPH, SPLIT = Space.GRAPH, Space.SPLIT
 NAMES = ["<script>", "=1+1", "a|b", "1e3", "__init__", "a\\|b", "[x](y)", "*p", "007", "$a$&amp;"]
@@ -33,28 +33,35 @@ RESULTS = [
 ]
 
 
-def test_totals_are_summed_before_dividing_and_unproved_functions_count_apart():
-    proved, unproved, exceptions = summary(Comparison(RESULTS))
-    assert proved.rows[0] == ["mine", "split", "2", "1 (50.0%)", "100", "99", "1.0%"]
-    assert unproved.rows[0] == ["mine", "split", "1", "50", "40", "10", "20.0%", "80.0%"]
-    assert not exceptions.rows
+def test_one_line_gives_the_gap_over_all_functions_as_a_range():
+    [table] = summary(Comparison(RESULTS))
+    gaps, counts = ["7.3% to 27.3%", "20.0% to 50.0%"], ["3", "2 (66.7%)", "1 (33.3%)"]
+    assert table.rows[0] == ["mine", *gaps, *counts, "150", "139", "109"]
+    assert (
+        table.notes[0]
+        == "open makes up 97.6% of the gap of mine. Over the other 2 functions, its gap is 1.0%."
+    )
 
 
-def test_a_graph_allocation_is_measured_in_both_spaces_and_a_split_one_only_in_split():
+def test_no_function_is_blamed_for_a_gap_that_all_share():
+    results = [row(f"f{n}", *each) for n in range(12) for each in (("a", SPLIT, 2), ("optimal", SPLIT, 1, 1))]
+    assert not summary(Comparison(results))[0].notes
+
+
+def test_all_allocators_are_held_to_the_split_bound_and_the_graph_optimum_is_extra():
     results = [
-        row("f", "irc", GRAPH, 10),
+        row("f", "irc", GRAPH, 8, 8),
         row("f", "scan", SPLIT, 6),
         row("f", "optimal", GRAPH, 8, 8),
         row("f", "optimal", SPLIT, 5, 5),
     ]
-    assert [(each[0], each[1], each[-1]) for each in summary(Comparison(results))[0].rows] == [
-        ("irc", "graph", "20.0%"),
-        ("optimal (graph)", "graph", "0.0%"),
-        ("irc", "split", "50.0%"),
-        ("scan", "split", "16.7%"),
-        ("optimal (graph)", "split", "37.5%"),
-        ("optimal (split)", "split", "0.0%"),
-    ]
+    [widest], (extra, _) = summary(Comparison(results)), further_summary(Comparison(results))
+    assert [each[1] for each in widest.rows] == ["37.5%", "16.7%", "37.5%", "0.0%"]
+    assert [each[:2] for each in extra.rows] == [["irc", "0.0%"], ["optimal (graph)", "0.0%"]]
+    assert "graph space" in extra.title
+    assert format_comparison(results).count("(optimal)") == 1
+    alone = format_comparison(results[:3])
+    assert "(optimal)" not in alone and "8 (optimal in graph)" in alone
 
 
 def test_a_bound_holds_only_for_its_own_file_and_objective():
@@ -76,12 +83,11 @@ def test_fallbacks_and_rows_without_an_allocation_are_counted():
         row("f", "scan", SPLIT, 9),
         row("g", "optimal", GRAPH, None, status=Status.INFEASIBLE, reason="too many operands"),
     ]
-    table = summary(Comparison(results))[2]
-    assert table.headers[2:] == ("fallback", "inexpressible", "infeasible", "no bound")
-    assert table.rows == [
-        ["llvm-greedy", "1", "0", "1", "0", "0"],
-        ["optimal", "2", "1", "0", "1", "0"],
-        ["scan", "1", "0", "0", "0", "1"],
+    assert further_summary(Comparison(results))[-1].rows == [
+        ["llvm-greedy", "unsupported", "1 of 1"],
+        ["optimal", "fallback", "1 of 2"],
+        ["optimal", "infeasible", "1 of 2"],
+        ["scan", "no bound", "1 of 1"],
     ]
     for text in format_comparison(results), format_results(results):
         assert "the solver crashed" in text
@@ -91,7 +97,7 @@ def test_fallbacks_and_rows_without_an_allocation_are_counted():
 def test_worst_functions_come_in_order_of_known_loss():
     rows = worst(Comparison(RESULTS)).rows
     assert [(each[0], each[1], each[-1]) for each in rows] == [
-        ("mine", "open", "up to 80.0%"),
+        ("mine", "open", "20.0% to 80.0%"),
         ("mine", "small", "50.0%"),
         ("optimal", "open", "up to 75.0%"),
     ]
@@ -99,7 +105,7 @@ def test_worst_functions_come_in_order_of_known_loss():
 
 def test_the_summary_comes_first_and_each_function_has_one_line():
     text = format_comparison(RESULTS)
-    assert text.startswith("Functions with a proved optimum")
+    assert text.startswith("Gap to the optimum")
     assert re.search(r"^small +9 +2 \(50.0%\) +1 \(optimal\)$", text, re.MULTILINE)
 
 
@@ -141,8 +147,7 @@ def test_an_allocation_that_z3_refutes_is_an_error_and_one_that_it_leaves_open_i
         row("f", "optimal", SPLIT, 3, status=Status.ERROR, reason="z3 found a difference"),
         row("g", "optimal", SPLIT, 3, 3, reason="z3 gave no answer: out of memory"),
     ]
-    table = summary(Comparison(results))[2]
-    assert (table.headers[2:], table.rows) == (("error",), [["optimal", "2", "1"]])
+    assert further_summary(Comparison(results))[-1].rows == [["optimal", "error", "1 of 2"]]
 
 
 @pytest.mark.parametrize("style", Style)

@@ -18,7 +18,7 @@ from ra_reports.html.charts import gap_charts, proof_charts
 from ra_reports.html.details import pack_details
 from ra_reports.render import Table, printable
 from ra_reports.standings import Comparison, FunctionKey, checked_cost
-from ra_reports.tables import cost_cell, function_names, summary, worst
+from ra_reports.tables import causes, cost_cell, function_names, further_summary, summary, worst
 
 
 def format_html(results: Sequence[Result], functions: Mapping[FunctionKey, Function]) -> str:
@@ -32,7 +32,11 @@ def format_html(results: Sequence[Result], functions: Mapping[FunctionKey, Funct
         script=_resource("report.js"),
         count=f"{len(comparison.functions):,}",
         objectives=objectives or "none",
-        summary="".join(_table(table) for table in summary(comparison) if table.rows),
+        summary="".join(
+            _table(table)
+            for table in [*summary(comparison), *causes(comparison), *further_summary(comparison)]
+            if table.rows
+        ),
         gaps=gap_charts(comparison),
         proofs=proofs,
         worst=_table(losses) if (losses := worst(comparison)).rows else "",
@@ -47,7 +51,7 @@ def _resource(name: str) -> str:
 
 def _functions(comparison: Comparison, functions: Mapping[FunctionKey, Function]) -> list[dict[str, Any]]:
     names = function_names(comparison)
-    nearest = {label: comparison.nearest(label) for label in comparison.allocators}
+    nearest = {label: comparison.widest(label) for label in comparison.allocators}
 
     def cell(key: FunctionKey, label: str, result: Result) -> dict[str, Any]:
         standing = nearest[label].get(key)
