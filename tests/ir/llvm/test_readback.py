@@ -232,3 +232,39 @@ def test_greedy_s_folds_that_change_an_immediate(llvm, tmp_path):
         for name in ("ours.s", "greedy.s")
     )
     assert ours == theirs and len(ours) > len(CHANGED_IMMEDIATES) / 2
+
+
+TWO_STEPS = """
+    bb.0:
+    liveins: $x10
+    %0:gpr = LUI 5
+    %1:gpr = ADDI %0, 7
+    %2:gpr = LUI 5
+    %3:gpr = ADD %1, %2
+    $x10 = ADD $x10, %3
+    PseudoRET implicit $x10
+"""
+
+
+@pytest.mark.parametrize(
+    ("made", "price"),
+    [
+        ("$x5 = LUI 5; $x5 = ADDI killed $x5, 7; $x6 = LUI 5", 3),
+        ("$x7 = LUI 5; $x6 = LUI 5; $x5 = ADDI killed $x7, 7", 3),
+        ("$x7 = LUI 5; $x11 = COPY killed $x7; $x5 = ADDI killed $x11, 7; $x6 = LUI 5", 4),
+        ("$x6 = LUI 5; $x5 = ADDI $x6, 7", 3),
+        ("$x5 = LUI 6; $x5 = ADDI killed $x5, 7; $x6 = LUI 5", None),
+        ("$x6 = LUI 5; $x5 = ADDI killed $x6, 7", None),
+        ("$x5 = LUI 5; $x6 = LUI 5; $x5 = COPY $x10; $x5 = ADDI killed $x5, 7", None),
+    ],
+)
+def test_a_constant_of_two_steps_is_paid_for_once(mir, made, price):
+    module = open_module(mir(TWO_STEPS), "riscv64")
+    rest = "$x5 = ADD killed $x5, killed $x6; $x10 = ADD $x10, killed $x5; PseudoRET implicit $x10"
+    allocated = mir(f"bb.0:; liveins: $x10; {made}; {rest}".replace(";", "\n"), name="allocated.mir")
+    [function], found = module.functions, module.read_allocated(allocated)["f"]
+    if price is None:
+        assert isinstance(found, str)
+    else:
+        check(function, found)
+        assert cost(Prices(function), found) == price * 1000

@@ -260,3 +260,24 @@ def test_a_def_of_a_low_byte_keeps_only_the_bits_that_are_read_later(mir, store,
     """
     [function] = open_module(mir(body), "x86_64").functions
     assert {each.name: each.bits for each in function.values}["0"] == bits
+
+
+@pytest.mark.parametrize(
+    ("frame", "store", "is_constant"),
+    [
+        ("", "", True),
+        ("frameInfo: { hasTailCall: true }\n", "", False),
+        ("", "SD $x10, %fixed-stack.0, 0", False),
+    ],
+)
+def test_an_argument_on_the_stack_is_a_constant_unless_it_may_change(mir, frame, store, is_constant):
+    body = f"""
+        bb.0:
+        liveins: $x10
+        {store}
+        $x10 = LD %fixed-stack.0, 0 :: (load (s64) from %fixed-stack.0)
+        PseudoRET implicit $x10
+    """
+    header = f"{frame}fixedStack:\n  - {{ id: 0, size: 8, isImmutable: true }}\n"
+    [function] = open_module(mir(body, header), "riscv64").functions
+    assert any(each.remat for each in function.values) == is_constant

@@ -65,6 +65,8 @@ class Constant(NamedTuple):
     remat: Remat
     instruction: MirInstruction
     view: View
+    earlier: tuple[MirInstruction, ...] = ()
+    """The instructions that come before it, where it takes a sequence."""
 
 
 class MirOperation(NamedTuple):
@@ -129,7 +131,8 @@ class Effects:
     def constant(self, instruction: MirInstruction) -> Constant | None:
         """What an instruction makes, if it gives the same result wherever it runs."""
         opcode, registers = self.opcode(instruction), self.registers
-        if not (self._copies_zero(instruction) if instruction.opcode == "COPY" else "remat" in opcode.traits):
+        is_repeatable = "remat" in opcode.traits or re.fullmatch(self.target.repeatable, instruction.opcode)
+        if not (self._copies_zero(instruction) if instruction.opcode == "COPY" else is_repeatable):
             return None
         written, *rest = instruction.operands or ("",)
         if not (isinstance(written, Reg) and written.is_def and registers.is_tracked(written)):
@@ -156,7 +159,7 @@ class Effects:
             kept.append(operand)
         if any("symbol" in each for each in instruction.trailers):
             return None
-        if "load" in opcode.traits and not self._is_invariant(instruction.memory):
+        if "load" in opcode.traits and not self.is_invariant(instruction.memory):
             return None
         made = MirInstruction(
             instruction.opcode, (written, *kept), memory=instruction.memory, line=instruction.line
@@ -181,11 +184,15 @@ class Effects:
         for destroying, sparing in self.target.flag_sparing:
             if " ".join(words) in (destroying, sparing):
                 made, words, clobbers = MirInstruction(destroying, (written,)), [destroying], frozenset()
-        reload = cls.bank.move(EditKind.RELOAD)
         length = self.target.expansion(made)
-        price = reload.price if reload and made.memory else length
-        remat = Remat(words[0], cls, tuple(words[1:]), None if price == 1 else price, clobbers, length)
-        return Constant(targets, remat, made, view)
+        price = self.price(cls, length, bool(made.memory) or made.opcode in self.target.unmarked_loads)
+        return Constant(targets, Remat(words[0], cls, tuple(words[1:]), price, clobbers, length), made, view)
+
+    def price(self, cls: RegisterClass, length: int, ends_in_load: bool) -> int | None:
+        """Of a constant, or None where that is the machine's."""
+        reload = cls.bank.move(EditKind.RELOAD)
+        price = length - 1 + (reload.price if reload and ends_in_load else 1)
+        return None if price == 1 else price
 
     def _copies_zero(self, copy: MirInstruction) -> bool:
         source = copy.operands[1]
@@ -196,7 +203,7 @@ class Effects:
             return "dead" in operand.flags
         return operand.name[1:] in (*self.target.zero_registers, *self.target.invariant_registers)
 
-    def _is_invariant(self, memory: str) -> bool:
+    def is_invariant(self, memory: str) -> bool:
         if "volatile" in memory:
             return False
         place = re.search(r"from (%fixed-stack\.\d+)", memory)

@@ -18,6 +18,7 @@ from ra_ir.llvm.read.folding import folds_of
 from ra_ir.llvm.read.omissions import omissions
 from ra_ir.llvm.read.registers import Registers
 from ra_ir.llvm.read.renaming import Renamed, Renamer
+from ra_ir.llvm.read.sequences import with_sequences
 from ra_ir.llvm.target.facts import Fold, TargetFacts
 from ra_ir.llvm.target.function_facts import FunctionFacts
 from ra_ir.machine import EditKind
@@ -60,13 +61,9 @@ def read_function(mir: MirFunction, facts: TargetFacts, own: FunctionFacts) -> L
         "instructions in a function", size_of(control.blocks), limits.INSTRUCTIONS, mir.lines["name"]
     )
     _require_supported(mir, control)
-    invariant = (
-        f"%fixed-stack.{each['id']}"
-        for each in mir.entries("fixedStack")
-        if each.get("isImmutable") == "true"
-    )
-    effects = Effects(Registers(mir, control.blocks, facts, own), frozenset(invariant))
+    effects = Effects(Registers(mir, control.blocks, facts, own), _invariant_objects(mir, control))
     code = [_effects_of(block, control, effects) for block in control.blocks]
+    with_sequences(effects, control.blocks, code)
     if own.frame:  # Text may have been written by hand.
         require_definitions(control, effects.registers)
     arguments = [Reg(each.name, True) for each in control.blocks[0].live_in_registers()]
@@ -111,6 +108,20 @@ def _require_supported(mir: MirFunction, control: Control) -> None:
     ):
         raise Unsupported("it has spill slots, so its registers are allocated already")
     control.require_reachable()
+
+
+def _invariant_objects(mir: MirFunction, control: Control) -> frozenset[str]:
+    """The arguments on the stack that cannot change.
+
+    A tail call may overwrite any. LLVM also calls the place immutable where RISC-V saves variadic arguments.
+    """
+    objects = mir.entries("fixedStack")
+    names = {f"%fixed-stack.{each['id']}" for each in objects if each.get("isImmutable") == "true"}
+    if not names or mir.table("frameInfo").get("hasTailCall") == "true":
+        return frozenset()
+    code = (each for block in control.blocks for each in block.instructions if not each.is_debug)
+    others = (each for each in code if "load" not in each.memory or "store" in each.memory)
+    return frozenset(names.difference(*(each.operands for each in others)))
 
 
 def _effects_of(block: MirBlock, control: Control, effects: Effects) -> list[Effect]:

@@ -167,8 +167,10 @@ class Matcher:
         )
 
     def _constant(self, instruction: MirInstruction) -> Lane | None:
-        if (constant := self.lifted.effects.constant(instruction)) is None:
-            return None
+        constant = self.lifted.effects.constant(instruction)
+        return self.lane_of(constant) if constant else None
+
+    def lane_of(self, constant: Constant) -> Lane | None:
         return self.constants.get(
             (constant.remat.opcode, constant.remat.attributes, constant.remat.cls.bank.name)
         )

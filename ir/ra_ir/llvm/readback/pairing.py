@@ -5,6 +5,7 @@ cannot be put in these terms raises `Unsupported`, with the line at fault.
 """
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from ra_ir.llvm.read.reader import LiftedFunction
 from ra_ir.llvm.readback.clobbers import Clobber, Clobbers
 from ra_ir.llvm.readback.matching import Match, Matcher
 from ra_ir.llvm.readback.scratch import SCRATCH
+from ra_ir.llvm.readback.sequences import read_edits, without
 from ra_ir.llvm.readback.stack import SLOT
 from ra_ir.machine import STACK, WHOLE
 
@@ -32,6 +34,7 @@ class _Body(NamedTuple):
     terminators: list[MirInstruction]
     as_edits: list[list[Edit] | None]
     options: list[dict[int, list[Match]]]
+    absorbed: dict[int, list[Edit]]
 
     @property
     def has_ties(self) -> bool:
@@ -113,10 +116,13 @@ class Pairing:
             if branches or onward is None or self.theirs.successors[block] != [onward]:
                 break
             edits += self.clobbers.at_start(self.theirs.blocks[block])
-            for instruction in (each for each in body if not each.is_debug):
-                if (found := self.matcher.edits(instruction)) is None:
+            body = [each for each in body if not each.is_debug]
+            as_edits, absorbed = read_edits(self.matcher, body)
+            for instruction, found in zip(body, as_edits):
+                if found is None:
                     raise _stray(instruction, "a move")
                 edits += [*found, *self.clobbers.after_edits(instruction, found)]
+            edits = list(without(edits, chain(*absorbed.values())))
             block = onward
         raise Unsupported(f"bb.{self.theirs.blocks[block].number} is new, but does not lie on an edge")
 
@@ -127,15 +133,16 @@ class Pairing:
             for each in body
             if not each.is_debug
         ]
-        as_edits = [self.matcher.edits(each) for each in body]
-        return _Body(body, terminators, as_edits, self.options(block, body, as_edits))
+        as_edits, absorbed = read_edits(self.matcher, body)
+        return _Body(body, terminators, as_edits, self.options(block, body, as_edits), absorbed)
 
     def align(self, block: int, state: State) -> tuple[list[Match], list[Edit]]:
         """Each instruction's registers and the edits before it, and the clobbers after the last.
 
         `state` is a guess that settles ties. It stays empty in a function that has none.
         """
-        body, terminators, as_edits, options = self.bodies[block]
+        body, terminators, as_edits, options, absorbed = self.bodies[block]
+        paid: list[Edit] = []
         wanted, matches = self.function.blocks[block].instructions, []
         if block == 0:
             matches.append(Match(tuple(each.cls.starts for each in wanted[0].operands)))
@@ -160,9 +167,11 @@ class Pairing:
                 waiting = self.clobbered_by(block, at, match, [body[position]])
             else:
                 waiting += self.clobbers.after_edits(body[position], taken)
+                paid += absorbed.get(position, ())
         last = self.terminators(block)
         lost = self.clobbered_by(block, len(matches), last, terminators)
-        return [*matches, Match(last.locations, (*waiting, *last.edits))], lost
+        matches.append(last._replace(edits=(*waiting, *last.edits)))
+        return [each._replace(edits=without(each.edits, paid)) for each in matches] if paid else matches, lost
 
     def clobbered_by(self, block: int, at: int, match: Match, found: list[MirInstruction]) -> list[Edit]:
         """What is lost after `found`, which stands for one of our instructions and must read all it needs."""

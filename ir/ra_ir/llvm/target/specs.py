@@ -78,6 +78,12 @@ class Target:
     """Patterns for the constants that LLVM may fold as loads from its pool, and for their values there."""
     expansion: Callable[[MirInstruction], int] = lambda _: 1
     """How many machine instructions a constant's instruction turns into."""
+    repeatable: str = ""
+    """A pattern for the opcodes that can make a constant, though LLVM does not say so, such as most loads."""
+    unmarked_loads: tuple[str, ...] = ()
+    """Constants that read memory, and have no memory operand."""
+    sequence_steps: str = ""
+    """A pattern for the opcodes of a constant that takes several instructions, all in the integer bank."""
     llc_flags: tuple[str, ...] = ()
     clang_flags: tuple[str, ...] = ()
 
@@ -181,6 +187,8 @@ RISCV64 = Target(
     return_address="x1",
     zero_registers=("x0",),
     expansion=_riscv64_expansion,
+    repeatable="L[BHW]U?|LD|FL[HWD]|FMV_[HWD]_X",
+    sequence_steps="AUIPC|LUI|ADDIW?|X?ORI|S[LR]LI|SLLI_UW|RORI|BSETI|BCLRI|L[BHW]U?|LD",
     clang_flags=("-march=rv64gc",),
 )
 
@@ -217,6 +225,8 @@ AARCH64 = Target(
     return_address="lr",
     zero_registers=("xzr", "wzr"),
     expansion=_aarch64_expansion,
+    repeatable="LDR([BHSDQWX]|BB|HH|SW|S[BH][WX])ui",
+    unmarked_loads=("LOADgot",),
 )
 
 _X86_VECTOR_SPILLS = tuple(
@@ -288,6 +298,7 @@ X86_64 = Target(
     high_bytes=("ah", "bh", "ch", "dh"),
     flag_sparing=(("MOV32r0", "MOV32ri 0"),),
     expansion=_x86_64_expansion,
+    repeatable="MOV[SZ]X(32|64)rm(8|16|32)",
     wide_stores=(("MOV32r0", "MOV64mi32", 64),),
     pooled_constants=(
         ("SET0$|FsFLD0", r".* (zeroinitializer|0\.0+e\+00|<(i32 0,? ?)+>)"),

@@ -6,6 +6,7 @@ reload never reads more than its spill wrote, whatever sizes the allocator asked
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from ra_ir.function import UNDEFINED, Lane
 from ra_ir.llvm.mir.syntax import IMPLICIT, MirInstruction, Reg, parse_instruction
 from ra_ir.llvm.read.folding import folded, reload_form, spill_form, spill_opcodes_for
 from ra_ir.llvm.read.reader import LiftedFunction
+from ra_ir.llvm.read.sequences import in_register
 from ra_ir.llvm.write.demand import backwards, fold_taken
 from ra_ir.llvm.write.layout import Layout, lay_out, past_early_exits
 from ra_ir.llvm.write.liveness_flags import mark_liveness
@@ -40,6 +42,7 @@ class Writer:
         """The edits that are needed at each position, with the bits that they really move."""
         self.code: dict[Position, list[MirInstruction]] = defaultdict(list)
         """The same, as instructions."""
+        self.label_numbers = count()
         self.write_edits()
 
     def run(self) -> Layout:
@@ -72,9 +75,10 @@ class Writer:
             if edit.constant is not None:
                 made = self.constant(edit.constant, edit.target[0], bits, has_live_flags)
             else:
-                made, bits = self.move(edit, bits)
+                move, bits = self.move(edit, bits)
+                made = [move]
             self.edits[position].append(Edit(edit.target, edit.source, edit.constant, bits))
-            self.code[position].append(made)
+            self.code[position] += made
 
     def slot_of(self, edit: Edit) -> tuple[Unit, str]:
         """The slot of a spill or a reload, and its bank."""
@@ -155,9 +159,11 @@ class Writer:
             "COPY", tuple(Reg(self.facts.covering(at, bits), each, _RENAMABLE) for at, each in ends)
         )
 
-    def constant(self, lane: Lane, unit: Unit, bits: int, has_live_flags: bool) -> MirInstruction:
+    def constant(self, lane: Lane, unit: Unit, bits: int, has_live_flags: bool) -> list[MirInstruction]:
         constant = self.lifted.constants[lane]
         made, name = constant.instruction, self.facts.names[unit, constant.view]
+        if constant.earlier:
+            return in_register(constant, Reg(name, True, _RENAMABLE), next(self.label_numbers))
         if sparing := dict(self.target.flag_sparing).get(made.opcode):
             flags = self.facts.machine.banks[-1].units.start
             destroying = f"{made.opcode} implicit-def {self.facts.covering(flags, WHOLE)}"
@@ -167,7 +173,7 @@ class Writer:
         whole = self.facts.covering(unit, WHOLE if unit in self.facts.machine.banks[0].units else bits)
         if self.facts.registers[whole].view.bits > constant.view.bits:
             operands.append(Reg(whole, True, IMPLICIT))
-        return replace(made, operands=tuple(operands))
+        return [replace(made, operands=tuple(operands))]
 
     def slot(self, location: Location, bits: int) -> int:
         number = self.slot_ids[location[0]]

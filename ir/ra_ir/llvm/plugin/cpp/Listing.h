@@ -130,8 +130,10 @@ private:
       else
         OS << spell(Operand);
     }
-    if (MI.getPreInstrSymbol() || MI.getPostInstrSymbol())
-      OS << Gap << (MI.getPreInstrSymbol() ? "pre" : "post") << "-instr-symbol <mcsymbol>";
+    if (MI.getPreInstrSymbol())
+      OS << Gap << "pre-instr-symbol label." << serial(MI.getPreInstrSymbol());
+    else if (MI.getPostInstrSymbol())
+      OS << Gap << "post-instr-symbol <mcsymbol>";
     Gap = " :: ";
     for (const MachineMemOperand *Access : MI.memoperands())
       printAccess(OS << std::exchange(Gap, ", "), *Access);

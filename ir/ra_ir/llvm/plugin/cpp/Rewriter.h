@@ -39,6 +39,7 @@ class Rewriter {
   const Names &Known;
   MachineFunction &MF = Input.MF;
   DenseSet<MachineInstr *> Kept;
+  DenseMap<MCSymbol *, MCSymbol *> LatestLabel; // For the label of a pc-relative pair, that of its last copy.
 
 public:
   Rewriter(Listing &Input, Variables &Debug, const Names &Known) : Input(Input), Debug(Debug), Known(Known) {}
@@ -150,6 +151,7 @@ private:
     else {
       Block.push_back(MI = MI ? MF.CloneMachineInstr(MI) : MF.CreateMachineInstr(Desc, DebugLoc()));
       MI->setDebugLoc(DebugLoc());
+      relabel(*MI, Operands);
     }
     bool IsFolded = MI->getOpcode() != Desc.getOpcode();
     while (MI->getNumOperands())
@@ -169,6 +171,14 @@ private:
       if (Desc.getNumDefs() || Desc.mayStore())
         MF.makeDebugValueSubstitution({Number, 0}, {MI->getDebugInstrNum(), Result});
     }
+  }
+
+  void relabel(MachineInstr &Copy, MutableArrayRef<MachineOperand> Operands) {
+    if (MCSymbol *Old = Copy.getPreInstrSymbol())
+      Copy.setPreInstrSymbol(MF, LatestLabel[Old] = MF.getContext().createNamedTempSymbol("pcrel_hi"));
+    for (MachineOperand &Each : Operands)
+      if (MCSymbol *New = Each.isMCSymbol() ? LatestLabel.lookup(Each.getMCSymbol()) : nullptr)
+        Each = MachineOperand::CreateMCSymbol(New, Each.getTargetFlags());
   }
 
   // Those that a spill or a fold needs and the plan leaves out. They are never registers that ra-opt
