@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from ra_ir.allocation import Allocation
+from ra_ir.amounts import from_thousandths
 from ra_ir.check.checker import check
 from ra_ir.cost import Prices, cost
 from ra_ir.errors import Disagreement
@@ -64,6 +65,8 @@ class Search(Bracket):
     """The search of which this one is a step. It takes that one's focus, and ends with it."""
     only_allocates: bool = field(default=False, kw_only=True)
     """Whether its bounds are of no use to the searches around it."""
+    borrowed: int = field(default=0, kw_only=True)
+    """A bound of a smaller space. Nothing below it is of any use, but an allocation here may cost less."""
 
     @property
     def finished(self) -> bool:
@@ -86,6 +89,7 @@ class Search(Bracket):
         """As `offer`, for an allocation that has been checked and costed already."""
         if self.cost is None or amount < self.cost:
             self.allocation, self.cost = allocation, amount
+            self.bound = min(self.bound, amount) if self.bound <= self.borrowed else self.bound
             self._report()
 
     def for_allocations(
@@ -118,7 +122,8 @@ class Search(Bracket):
         def keep_up(inner: Search) -> None:
             if self.cost is not None and (inner.cost is None or self.cost < inner.cost):
                 inner.cost = self.cost
-            inner.bound = max(inner.bound, min(self.bound, self.bound if inner.cost is None else inner.cost))
+            if (known := self.bound if inner.cost is None else min(self.bound, inner.cost)) > inner.bound:
+                inner.bound = inner.borrowed = known
 
         inner = Search(
             prices, self.budget, lambda inner: self.raise_bound(inner.bound), listen=keep_up, outer=self
@@ -147,8 +152,6 @@ class Search(Bracket):
 
     def _report(self) -> None:
         if self.cost is not None and self.cost < self.bound:
-            name = self.prices.function.name
-            raise Disagreement(
-                f"{name}: a checked allocation costs {self.cost}, below the bound {self.bound}"
-            )
+            name, cost, bound = self.prices.function.name, *map(from_thousandths, (self.cost, self.bound))
+            raise Disagreement(f"{name}: a checked allocation costs {cost}, below the bound {bound}")
         self.on_progress(self)

@@ -6,8 +6,11 @@ from statistics import median
 
 from tabulate import tabulate
 
-import ra_opt
 from ra_ir.cost import Objective, cost
+from ra_opt.driver.pipeline import run_locally
+from ra_opt.driver.planning import plan
+from ra_opt.driver.source import Source
+from ra_opt.options import Options
 from support.brute_force import TooLarge, split_optimum
 from support.cases import tight_case
 
@@ -23,8 +26,9 @@ def report_on_tight_functions(seeds, jobs):
     cases, results = [tight_case(seed) for seed in seeds], {}
     for objective in Objective:
         if functions := [prices.function for prices in cases if prices.objective is objective]:
-            options = {"objective": objective, "space": "split", "time_limit": SECONDS, "jobs": jobs}
-            results |= {each.function: each for each in ra_opt.compare(functions, ["optimal"], **options)}
+            options = Options(objective=objective, space="split", time_limit=SECONDS)
+            planned = plan(Source(None, tuple(functions)), ["optimal"], options)
+            results |= {row.function: row for _, (row,) in run_locally(planned, jobs)}
     rows = [results[prices.function.name] for prices in cases]
     proved = {seed: row for seed, row in zip(seeds, rows) if row.status in ("optimal", "infeasible")}
     with ProcessPoolExecutor(jobs) as pool:
@@ -32,16 +36,16 @@ def report_on_tight_functions(seeds, jobs):
         verdicts = dict(zip(proved, pool.map(brute_force_verdict, map(tight_case, proved), allocations)))
     for seed, row in zip(seeds, rows):
         if verdicts.get(seed, "DISAGREES") == "DISAGREES":
-            print(
-                f"# seed {seed}: {row.status} at {row.cost}, bound {row.lower_bound}", verdicts.get(seed, "")
-            )
+            why = verdicts.get(seed, row.reason or "")
+            print(f"# seed {seed}: {row.status} at {row.cost}, bound {row.lower_bound}", why)
     counts = Counter(str(row.status) for row in rows) + Counter(
         f"brute force {each}" for each in verdicts.values()
     )
     print(tabulate(sorted(counts.items())))
     seconds = [row.seconds for row in rows]
     print(f"{len(proved)} of {len(rows)} proved: median {median(seconds):.2f} s, worst {max(seconds):.2f} s")
-    return 0 if len(proved) >= WANTED * len(rows) and "DISAGREES" not in verdicts.values() else 1
+    is_wrong = "DISAGREES" in verdicts.values() or "error" in counts
+    return 0 if len(proved) >= WANTED * len(rows) and not is_wrong else 1
 
 
 def brute_force_verdict(prices, allocation):
