@@ -113,6 +113,8 @@ def _write(output: "Output", results: list[Result], fallback: str | None) -> int
         warn(f"{output.path} was not written{hint}")
         return 1
     output.write(results)
+    for note in output.notes:
+        warn(note)
     if module := output.source.module:
         pass_on(module.file, module.warnings[len(output.source.warnings) :])
     return 0

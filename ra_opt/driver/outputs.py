@@ -9,7 +9,7 @@ from ra_ir.formats.stored import Stored
 from ra_ir.formats.text import write_text
 from ra_ir.function import Function
 from ra_ir.result import Result
-from ra_ir.svp64.assembly import write_assembly
+from ra_ir.svp64.assembly import overhead, write_assembly
 from ra_ir.svp64.isa import is_svp64
 from ra_opt.driver.files import draft_of, require_writable, write_whole
 from ra_opt.driver.graph_problem import GraphProblem
@@ -26,6 +26,8 @@ class Output:
         self.source, self.path, self.suffix = source, path, Path(path).suffix.lower()
         self.functions = {each.name: each for each in source.contents if isinstance(each, Function)}
         self.graph = next((each for each in source.contents if isinstance(each, GraphProblem)), None)
+        self.notes: list[str] = []
+        """What the written file has that its costs leave out."""
         possible = [*OWN_WRITERS]
         if self.graph:
             possible = [".ra"]
@@ -67,3 +69,5 @@ class Output:
         else:
             kernels = (write_assembly(self.functions[name], each) for name, each in allocations.items())
             write_whole(self.path, "\n".join(kernels))
+            for name, each in allocations.items():
+                self.notes.append(f"not in the cost of {name}: {overhead(self.functions[name], each)}")

@@ -1,7 +1,8 @@
 """Big-integer kernels on Libre-SOC's SVP64: a builder, generators, assembly output and a simulator.
 
-Start with `isa`, which has the operations and their constraints, and then `kernel`, the builder. `arithmetic`
-and `multiply` generate kernels. `assembly` writes an allocated kernel, and `processor` runs that text.
+Start with `isa`, which has the operations and their constraints, and then the builder: `straight_line` and
+`kernel`. `arithmetic` and `multiply` generate kernels. `assembly` writes an allocated kernel, and `processor`
+runs that text.
 """
 
 ALGORITHMS = {"schoolbook": (1, 1), "toom2": (2, 2), "toom2.5": (3, 2), "toom3": (3, 3)}

@@ -133,7 +133,6 @@ class Arithmetic:
         """What extends a number to `width` words, or None for zeros."""
         if not number.signed or len(number) >= width:
             return None
-        self._known_carry = {}
         return self.kernel.repeat(self.kernel.sign(number.words))
 
     def _step(
@@ -147,4 +146,6 @@ class Arithmetic:
 
     def _start_carry(self, value: bool) -> Carry:
         known, self._known_carry = self._known_carry.get(value), {}
-        return known or (self.kernel.set_carry() if value else self.kernel.clear_carry())
+        if known and known == self.kernel.latest_carry:
+            return known
+        return self.kernel.set_carry() if value else self.kernel.clear_carry()

@@ -5,65 +5,121 @@ they are added here: a kernel written by hand may leave them out, and a kernel t
 machine to the other exchanges that machine's overlap rules for this one's.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from ra_ir.errors import InputError
-from ra_ir.function import Function, Instruction, Operand
+from ra_ir.function import Function, Instruction, Operand, Value
 from ra_ir.machine import Machine
-from ra_ir.svp64 import isa
+from ra_ir.svp64 import constants, isa
 
 
 def conform(function: Function, written_for: str) -> Function:
     """`function`, written for the machine of that name, under its own machine's rules if that is SVP64."""
     if not isa.is_svp64(function.machine):
         return function
-    blocks = []
-    for block in function.blocks:
-        instructions = []
-        for instruction in block.instructions:
+    meanings: dict[str, str] = {}
+    for instruction in _instructions(function):
+        meaning = isa.meaning_in(instruction.attributes)
+        if meaning and meanings.setdefault(instruction.opcode, meaning) != meaning:
+            cause = (
+                f"`{instruction.opcode}` has two meanings: `{meanings[instruction.opcode]}` and `{meaning}`"
+            )
+            raise InputError(f"in function {function.name}: {cause}", line=instruction.line)
+
+    def under_rules(instruction: Instruction) -> Instruction:
+        if instruction.opcode in meanings and not isa.meaning_in(instruction.attributes):
+            attributes = (*instruction.attributes, meanings[instruction.opcode])
+            instruction = replace(instruction, attributes=attributes)
+        with _naming(function, instruction):
+            if not isa.is_operation(instruction):
+                return _unknown(function.machine, instruction, written_for)
             try:
-                instructions.append(_conform(function.machine, instruction, written_for))
-            except InputError as error:
-                raise InputError(
-                    f"in function {function.name}: {error.cause}", line=instruction.line
-                ) from None
-        blocks.append(replace(block, instructions=tuple(instructions)))
-    return replace(function, blocks=tuple(blocks))
+                return _conform(function.machine, instruction, written_for)
+            except InputError:
+                # Files that were written before these were operations may use the names in their own way.
+                if instruction.opcode in isa.BITWISE:
+                    return _unknown(function.machine, instruction, written_for)
+                raise
+
+    blocks = (
+        replace(each, instructions=tuple(map(under_rules, each.instructions))) for each in function.blocks
+    )
+    values = (_priced(function.machine, each) for each in function.values)
+    return replace(function, values=tuple(values), blocks=tuple(blocks))
 
 
 def require_kernel(function: Function) -> None:
-    """Raise `InputError` unless the function is one block of SVP64's own operations."""
-    if not isa.is_svp64(function.machine):
-        raise InputError(f"{function.name} is for {function.machine.name}, which is no SVP64 machine")
-    if len(function.blocks) > 1:
-        raise InputError(f"{function.name} has branches, and a kernel is one block")
-    _, *body, last = function.blocks[0].instructions
-    if last.opcode != isa.RETURN:
-        raise InputError(f"{function.name} must end with `{isa.RETURN}`", line=last.line)
-    for instruction in body:
-        if instruction.opcode not in isa.OPERATIONS:
-            raise InputError(f"`{instruction.opcode}` is no operation of SVP64", line=instruction.line)
-    conform(function, function.machine.name)
+    """Raise `InputError` unless every instruction of the function has a meaning on SVP64."""
+    machine = function.machine
+    if not isa.is_svp64(machine):
+        raise InputError(f"{function.name} is for {machine.name}, which is no SVP64 machine")
+    for number, block in enumerate(function.blocks):
+        *body, last = block.instructions[number == 0 :]
+        for instruction in body:
+            with _naming(function, instruction):
+                if not isa.is_operation(instruction):
+                    raise InputError(
+                        f"`{instruction.opcode}` is no operation of SVP64: "
+                        'declare its meaning with an attribute such as "RT = ~(RA & RB)"'
+                    )
+                _conform(machine, instruction, machine.name)
+        with _naming(function, last):
+            _check_terminator(last, len(block.edges))
+
+
+def _instructions(function: Function) -> Iterator[Instruction]:
+    return (each for block in function.blocks for each in block.instructions)
+
+
+@contextmanager
+def _naming(function: Function, instruction: Instruction) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"in function {function.name}: {error.cause}", line=instruction.line) from None
+
+
+def _check_terminator(last: Instruction, edges: int) -> None:
+    tested = [(each.is_def, each.cls.bank.name, len(each.lanes), each.stack_price) for each in last.operands]
+    wanted = [(False, isa.REGISTERS, 1, None)] * (edges == 2)
+    if isa.TERMINATORS.get(last.opcode) != edges or last.attributes or (edges and tested != wanted):
+        raise InputError(
+            "a block ends with `ret`, `jump -> BLOCK`, or `bnez` or `beqz` of one word in a register, "
+            "as in `bnez %n -> TAKEN, OTHERWISE`"
+        )
+
+
+def _priced(machine: Machine, value: Value) -> Value:
+    if value.remat is None or value.remat.opcode != constants.LONG:
+        return value
+    return replace(value, remat=constants.priced(machine, value.remat, constants.word_of(value)))
+
+
+def _unknown(machine: Machine, instruction: Instruction, written_for: str) -> Instruction:
+    kinds = {each.is_def for each in instruction.operands if each.cls.bank.name == isa.REGISTERS}
+    if len(kinds) == 2 and isa.is_strict(written_for) != isa.is_strict(machine.name):
+        raise InputError(
+            f"`{instruction.opcode}` was written for {written_for} and is no operation of SVP64, "
+            f"so its overlap rules on {machine.name} are not known"
+        )
+    return instruction
 
 
 def _conform(machine: Machine, instruction: Instruction, written_for: str) -> Instruction:
-    opcode, was_strict = instruction.opcode, isa.is_strict(written_for)
-    operation = isa.OPERATIONS.get(opcode)
-    if operation is None:
-        kinds = {each.is_def for each in instruction.operands if each.cls.bank.name == isa.REGISTERS}
-        if len(kinds) == 2 and was_strict != isa.is_strict(machine.name):
-            raise InputError(
-                f"`{opcode}` was written for {written_for} and is no operation of SVP64, "
-                f"so its overlap rules on {machine.name} are not known"
-            )
-        return instruction
+    opcode, operation, was_strict = (
+        instruction.opcode,
+        isa.operation_of(instruction),
+        isa.is_strict(written_for),
+    )
     shape = [(index < len(operation.defs), isa.bank_name(role)) for index, role in enumerate(operation.roles)]
     if [(each.is_def, each.cls.bank.name) for each in instruction.operands] != shape:
         form = f"{', '.join(operation.defs)} = {opcode} {', '.join(operation.uses)}".strip()
         raise InputError(f"the operands of `{opcode}` are `{form}`")
     lanes = [each.lanes for each in instruction.operands]
     wanted = isa.instruction(machine, opcode, lanes, instruction.attributes)
-    old_rules = set(isa.overlap_rules(opcode, dict(zip(operation.roles, map(len, lanes))), was_strict))
+    old_rules = set(isa.overlap_rules(operation, dict(zip(operation.roles, map(len, lanes))), was_strict))
     own_rules = (each for each in instruction.apart if each not in old_rules and each not in wanted.apart)
     operands = zip(operation.roles, instruction.operands, wanted.operands)
     return replace(

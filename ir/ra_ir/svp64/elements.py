@@ -43,12 +43,20 @@ def dsrd(a: int, b: int, c: int) -> tuple[int, int]:
 
 def sradi(a: int, count: int, _: int) -> tuple[int, int]:
     """The carry says whether a negative word lost any ones."""
-    signed = a - (a >> (BITS - 1) << BITS)
-    return signed >> count & ONES, int(signed < 0 and a % (1 << count) != 0)
+    return signed(a) >> count & ONES, int(signed(a) < 0 and a % (1 << count) != 0)
 
 
 def addi(a: int, immediate: int, carry: int) -> tuple[int, int]:
     return (a + immediate) & ONES, carry
+
+
+def bitwise(operate: Callable[[int, int], int]) -> Step:
+    return lambda a, b, carry: (operate(a, b), carry)
+
+
+def signed(word: int) -> int:
+    """The low word of a number, in two's complement."""
+    return (word & ONES) - (word & 1 << BITS - 1) * 2
 
 
 def to_words(number: int, count: int) -> list[int]:

@@ -4,16 +4,19 @@ An operation runs over as many elements as its first vector has words. Any other
 vector of that length or, if it has one word, a scalar that every element reads.
 """
 
-from collections.abc import Iterator, Mapping
+import operator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
 from ra_ir.errors import InputError
-from ra_ir.function import Apart, Instruction, Lane, Operand, Value
+from ra_ir.function import Apart, Instruction, Lane, Operand
 from ra_ir.machine import Bank, Machine, RegisterClass
 from ra_ir.svp64 import elements
+from ra_ir.svp64.meaning import is_meaning, read_meaning
 
 PLAIN, STRICT = "svp64", "svp64-strict"
 MACHINES = (PLAIN, STRICT)
@@ -24,7 +27,9 @@ LONGEST = 64
 IMMEDIATES = range(-(1 << 15), 1 << 15)
 OFFSETS = IMMEDIATES[:: elements.BYTES]
 
-ARGUMENTS, RETURN, CONSTANT = "arguments", "ret", "li"
+ARGUMENTS, RETURN, JUMP, IF_NONZERO, IF_ZERO = "arguments", "ret", "jump", "bnez", "beqz"
+TERMINATORS = {RETURN: 0, JUMP: 1, IF_NONZERO: 2, IF_ZERO: 2}
+"""How many edges each has. A branch tests one word, and takes its first edge if the test holds."""
 REGISTERS, CARRY, MEMORY = "gpr", "carry", "memory"
 """The names of the banks."""
 
@@ -77,6 +82,9 @@ OPERATIONS = {
     "addze": Operation((RT, CA), (RA, CA), elements.adde, (RT, RA)),
     "addi": Operation((RT,), (RA,), elements.addi, (RT, RA), IMMEDIATES),
     "sradi": Operation((RT,), (RA,), elements.sradi, (RT, RA), range(elements.BITS), clobbers_carry=True),
+    "and": Operation((RT,), (RA, RB), elements.bitwise(operator.and_), (RT, RA, RB)),
+    "or": Operation((RT,), (RA, RB), elements.bitwise(operator.or_), (RT, RA, RB)),
+    "xor": Operation((RT,), (RA, RB), elements.bitwise(operator.xor), (RT, RA, RB)),
     "maddedu": _through_rc(elements.maddedu),
     "divmod2du": _through_rc(elements.divmod2du, backwards=True),
     "dsld": _through_rc(elements.dsld),
@@ -86,6 +94,56 @@ OPERATIONS = {
     "load_slots": Operation((RT,), (SLOTS,), vectors=(RT, SLOTS)),
     "store_slots": Operation((SLOTS,), (DATA,), vectors=(DATA, SLOTS)),
 }
+BITWISE = ("and", "or", "xor")
+MNEMONICS = (
+    "setvl",
+    "subfc",
+    "addic",
+    "addis",
+    "ori",
+    "oris",
+    "rldicl",
+    "rldicr",
+    "cmpi",
+    "b",
+    "beq",
+    "bne",
+    "blr",
+)
+"""What assembly has besides the operations."""
+
+
+@cache
+def declared(opcode: str, meaning: str) -> Operation:
+    """A user's operation. It has the operands that its meaning names, and the encoding of its kin."""
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", opcode):
+        raise InputError(f"`{opcode}` cannot be declared: an opcode is small letters, digits and `_`")
+    if opcode in (*OPERATIONS, *TERMINATORS, *MNEMONICS, ARGUMENTS, "copy"):
+        raise InputError(f"`{opcode}` cannot be declared, as it has a meaning already")
+    named, step = read_meaning(meaning)
+    if RC in named:
+        return _through_rc(step)
+    sources, carry = (RA, RB) if RB in named else (RA,), (CA,) * ("CA" in named)
+    immediate = range(IMMEDIATES.start, 1 << 16) if "IMM" in named else None
+    return Operation((RT, *carry), (*sources, *carry), step, (RT, *sources), immediate)
+
+
+def meaning_in(attributes: Sequence[str]) -> str | None:
+    """An instruction with a declared opcode has the meaning as its last attribute."""
+    return attributes[-1] if attributes and is_meaning(attributes[-1]) else None
+
+
+def is_operation(instruction: Instruction) -> bool:
+    return instruction.opcode in OPERATIONS or meaning_in(instruction.attributes) is not None
+
+
+def find_operation(opcode: str, attributes: Sequence[str] = ()) -> Operation:
+    meaning = meaning_in(attributes)
+    return declared(opcode, meaning) if meaning else OPERATIONS[opcode]
+
+
+def operation_of(instruction: Instruction) -> Operation:
+    return find_operation(instruction.opcode, instruction.attributes)
 
 
 def is_svp64(machine: Machine) -> bool:
@@ -106,10 +164,10 @@ def instruction(
     machine: Machine, opcode: str, lanes: list[tuple[Lane, ...]], attributes: tuple[str, ...] = ()
 ) -> Instruction:
     """The instruction with these lanes in its operands, defs first, under the rules of `machine`."""
-    operation = OPERATIONS[opcode]
+    operation = find_operation(opcode, attributes)
     widths = dict(zip(operation.roles, map(len, lanes)))
-    _check_widths(opcode, widths)
-    _check_immediate(opcode, attributes)
+    _check_widths(opcode, operation, widths)
+    _check_immediate(opcode, operation.immediate, attributes[:-1] if meaning_in(attributes) else attributes)
     operands = tuple(
         Operand(
             is_def=index < len(operation.defs),
@@ -125,7 +183,7 @@ def instruction(
         operands,
         attributes,
         clobbers=frozenset(bank(machine, CARRY).units if operation.clobbers_carry else ()),
-        apart=tuple(overlap_rules(opcode, widths, strict=is_strict(machine.name))),
+        apart=tuple(overlap_rules(operation, widths, strict=is_strict(machine.name))),
     )
 
 
@@ -153,8 +211,7 @@ def check_length(opcode: str, length: int) -> None:
         raise InputError(f"`{opcode}` takes from 1 to {LONGEST} words, not {length}")
 
 
-def _check_widths(opcode: str, widths: Mapping[OperandRole, int]) -> None:
-    operation = OPERATIONS[opcode]
+def _check_widths(opcode: str, operation: Operation, widths: Mapping[OperandRole, int]) -> None:
     length = widths[operation.vectors[0]] if operation.vectors else 1
     check_length(opcode, length)
     for role, width in widths.items():
@@ -164,8 +221,7 @@ def _check_widths(opcode: str, widths: Mapping[OperandRole, int]) -> None:
             raise InputError(f"`{opcode}` needs a width of {wanted} for {role}, not {width}")
 
 
-def _check_immediate(opcode: str, attributes: tuple[str, ...]) -> None:
-    allowed = OPERATIONS[opcode].immediate
+def _check_immediate(opcode: str, allowed: range | None, attributes: tuple[str, ...]) -> None:
     if len(attributes) != (allowed is not None):
         raise InputError(f"`{opcode}` takes {'one' if allowed else 'no'} immediate")
     if allowed:
@@ -180,15 +236,15 @@ def read_immediate(opcode: str, text: str, allowed: range) -> int:
     raise InputError(f"`{opcode}` takes {kind} from {allowed[0]} to {allowed[-1]}, not {text}")
 
 
-def overlap_rules(opcode: str, widths: Mapping[OperandRole, int], strict: bool) -> Iterator[Apart]:
+def overlap_rules(operation: Operation, widths: Mapping[OperandRole, int], strict: bool) -> Iterator[Apart]:
     """Which results must keep clear of RA and RB. RT and RC need no rule: RC is where RS is.
 
     An element reads its inputs and then writes its results. So in either order of elements, a result may be
     exactly on top of a vector input, but not on a scalar, which later elements read again. RS is written by
     every element, so it is on top of neither. With one element, nothing can go wrong.
     """
-    roles = OPERATIONS[opcode].roles
-    if RT not in roles or (widths[RT] == 1 and (not strict or opcode == "ld")):
+    roles = operation.roles
+    if RT not in roles or (widths[RT] == 1 and (not strict or TOKEN in roles)):
         return
     for result in (RT, RS):
         for source in (RA, RB):
@@ -198,21 +254,14 @@ def overlap_rules(opcode: str, widths: Mapping[OperandRole, int], strict: bool) 
 
 
 def immediate_of(instruction: Instruction) -> int | None:
-    return int(instruction.attributes[0], 0) if instruction.attributes else None
+    return int(instruction.attributes[0], 0) if operation_of(instruction).immediate else None
 
 
 def by_role(instruction: Instruction) -> dict[OperandRole, Operand]:
     """The operands of an operation. For the carry and memory, that is the one it reads, if it reads one."""
-    return dict(zip(OPERATIONS[instruction.opcode].roles, instruction.operands))
+    return dict(zip(operation_of(instruction).roles, instruction.operands))
 
 
 def length_of(instruction: Instruction) -> int:
-    vectors = OPERATIONS[instruction.opcode].vectors
+    vectors = operation_of(instruction).vectors
     return len(by_role(instruction)[vectors[0]].lanes) if vectors else 1
-
-
-def constant_of(value: Value) -> int:
-    remat = value.remat
-    if remat is None or remat.opcode != CONSTANT or len(remat.attributes) != 1:
-        raise InputError(f"the constant %{value.name} must be `{CONSTANT}` and one number")
-    return read_immediate(CONSTANT, remat.attributes[0], IMMEDIATES)

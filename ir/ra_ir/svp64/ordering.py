@@ -22,7 +22,10 @@ Needs = Mapping[int, set[int]]
 
 
 def in_order(instructions: Sequence[Instruction], carry: Bank, memory: Bank) -> list[Instruction]:
-    """`instructions`, in which defs precede uses, in a valid order. `Infeasible` names a cycle."""
+    """`instructions`, in which defs precede uses, in a valid order. `Infeasible` names a cycle.
+
+    The first and the last stay where they are.
+    """
 
     def spell(index: int) -> str:
         line = instructions[index].line
@@ -33,6 +36,9 @@ def in_order(instructions: Sequence[Instruction], carry: Bank, memory: Bank) -> 
         index: {writer[lane] for lane in used_lanes(each) if lane in writer}
         for index, each in enumerate(instructions)
     }
+    for index in range(1, len(instructions)):
+        needs[index].add(0)
+    needs[len(instructions) - 1].update(range(len(instructions) - 1))
     for bank in (carry, memory):
         _read_before_replacing(instructions, bank, needs)
     order = _sort(

@@ -6,63 +6,102 @@ result. It takes the instructions that `write_assembly` emits, and refuses what 
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 
 from ra_ir.errors import InputError
 from ra_ir.formats.stored import located
 from ra_ir.svp64 import elements, isa
-from ra_ir.svp64.elements import BYTES, ONES
-from ra_ir.svp64.signature import Port, Signature, State, choose_kernel
+from ra_ir.svp64.elements import BITS, BYTES, ONES
+from ra_ir.svp64.signature import LONGEST_NUMBER, Port, Signature, State, choose_kernel
 
-_PORT = re.compile(r"\s*#\s*(input|output):\s*(\d{1,4})\s+words?\s+(at|from)\s+r(\d{1,3})\s*")
+_PORT = re.compile(r"\s*#\s*(input|output):\s*(\d{1,4}\s+)?words?\s+(at|from)\s+r(\d{1,3})\s*", re.IGNORECASE)
+_DECLARATION = re.compile(r"\s*#\s*opcode\s+(\w+):\s*(.*?)\s*", re.IGNORECASE)
 _LABEL = re.compile(r"\s*([^\s#:]+):")
 _MNEMONIC = re.compile(r"(sv\.)?(\w+)(/mrr)?")
 _REGISTER = re.compile(r"(\*?)r?(\d{1,3})")
 _STACK_TOP = 1 << 48
 
+
+class _Form(NamedTuple):
+    fields: str
+    """r for a register, and i for an immediate."""
+    step: elements.Step | None = None
+    immediates: range = isa.IMMEDIATES
+    extra2: bool = False
+
+
+def _form_of(operation: isa.Operation) -> _Form:
+    registers = sum(role in operation.roles for role in (isa.RT, isa.RA, isa.RB, isa.RC))
+    fields = "r" * registers + "i" * (operation.immediate is not None)
+    return _Form(fields, operation.step, operation.immediate or isa.IMMEDIATES, operation.extra2)
+
+
 _FORMS = {
-    "setvl": "iiiiii",
-    "or": "rrr",
-    "subfc": "rrr",
-    "addic": "rri",
-    "ld": "rir",
-    "std": "rir",
-} | {
-    opcode: "r" * sum(role in operation.roles for role in (isa.RT, isa.RA, isa.RB, isa.RC))
-    + "i" * (operation.immediate is not None)
-    for opcode, operation in isa.OPERATIONS.items()
-    if operation.step
-}
-"""The fields of each instruction: r for a register, i for an immediate."""
-_STEPS: dict[str, elements.Step] = {
-    "or": lambda a, b, carry: (a | b, carry),
-    "subfc": lambda a, b, _: elements.subfe(a, b, 1),
-    "addic": lambda a, immediate, _: elements.adde(a, immediate & ONES, 0),
-} | {opcode: operation.step for opcode, operation in isa.OPERATIONS.items() if operation.step}
+    "setvl": _Form("iiiiii"),
+    "cmpi": _Form("iiri"),
+    "subfc": _Form("rrr", lambda a, b, _: elements.subfe(a, b, 1)),
+    "addic": _Form("rri", lambda a, immediate, _: elements.adde(a, immediate & ONES, 0)),
+    "addis": _Form("rri", lambda a, immediate, carry: elements.addi(a, immediate << 16, carry)),
+    "ori": _Form("rri", lambda a, immediate, carry: (a | immediate, carry), range(1 << 16)),
+    "oris": _Form("rri", lambda a, immediate, carry: (a | immediate << 16, carry), range(1 << 16)),
+    "rldicl": _Form("rrii", immediates=range(BITS)),
+    "rldicr": _Form("rrii", immediates=range(BITS)),
+    "ld": _Form("rir", immediates=isa.OFFSETS),
+    "std": _Form("rir", immediates=isa.OFFSETS),
+} | {opcode: _form_of(operation) for opcode, operation in isa.OPERATIONS.items() if operation.step}
+_BRANCHES = {"b": (False, True), "beq": (True,), "bne": (False,)}
+"""The outcomes of the last comparison, equal or not, on which each is taken."""
+
+
+@dataclass
+class _Kernel:
+    lines: dict[int, str] = field(default_factory=dict)
+    """By their numbers, and without their labels."""
+    labels: dict[str, int] = field(default_factory=dict)
 
 
 def run_assembly(text: str, arguments: Sequence[int], name: str | None = None) -> list[int]:
     """Call a kernel of `text`, by the signature in its comments, and give its outputs."""
-    lines = choose_kernel(_kernels(text), name)
-    processor = _Processor(State(_signature(lines), arguments))
-    for number, line in lines.items():
-        mnemonic, *fields = re.findall(r"[^\s,()]+", line.partition("#")[0]) or [""]
+    kernel = choose_kernel(_kernels(text), name)
+    processor = _Processor(State(_signature(kernel.lines), arguments), _declarations(kernel.lines))
+    number = min(kernel.lines)
+    while number in kernel.lines:
+        mnemonic, *fields = _words(kernel.lines[number])
         if mnemonic == "blr":
             return processor.state.outputs()
-        if mnemonic:
-            with located(line=number):
-                processor.run(mnemonic, fields)
+        processor.state.count(bool(mnemonic))
+        with located(line=number):
+            if mnemonic in _BRANCHES:
+                if len(fields) != 1 or fields[0] not in kernel.labels:
+                    raise InputError(f"`{mnemonic}` takes one label of this kernel, which starts with `.L`")
+                if processor.is_equal in _BRANCHES[mnemonic]:
+                    number = kernel.labels[fields[0]]
+                    continue
+            elif mnemonic:
+                processor.run(kernel.lines[number])
+        number += 1
     raise InputError("the kernel does not end with `blr`")
 
 
-def _kernels(text: str) -> dict[str, dict[int, str]]:
-    """Under each label, the lines from there to the next, by their numbers."""
-    kernels: dict[str, dict[int, str]] = {}
-    lines: dict[int, str] = {}
+@lru_cache(maxsize=1 << 12)
+def _words(line: str) -> list[str]:
+    return re.findall(r"[^\s,()]+", line.partition("#")[0].lower()) or [""]
+
+
+def _kernels(text: str) -> dict[str, _Kernel]:
+    """Under each label that is not local, the lines from there to the next."""
+    kernels: dict[str, _Kernel] = {}
+    kernel = _Kernel()
     for number, line in enumerate(text.splitlines(), 1):
-        if label := _LABEL.match(line):
-            lines = kernels[label[1]] = {}
-        lines[number] = line[label.end() if label else 0 :].lower()
+        label = _LABEL.match(line)
+        if label and label[1].lower().startswith(".l"):
+            if kernel.labels.setdefault(label[1].lower(), number) != number:
+                raise InputError(f"the label {label[1]} stands twice", line=number)
+        elif label:
+            kernel = kernels[label[1]] = _Kernel()
+        kernel.lines[number] = line[label.end() if label else 0 :]
     if not kernels:
         raise InputError("there is no label, such as `multiply:`, for a kernel to start at")
     return kernels
@@ -72,13 +111,24 @@ def _signature(lines: dict[int, str]) -> Signature:
     ports: dict[str, list[Port]] = {"input": [], "output": []}
     for number, line in lines.items():
         if found := _PORT.fullmatch(line):
-            port = Port(int(found[4]), int(found[2]), found[3] == "at")
+            port = Port(
+                int(found[4]), int(found[2] or LONGEST_NUMBER), found[3].lower() == "at", not found[2]
+            )
             if not port.words or port.register + (1 if port.in_memory else port.words) > isa.FILE:
                 raise InputError(f"there cannot be {port}", line=number)
-            ports[found[1]].append(port)
+            ports[found[1].lower()].append(port)
     if not ports["output"]:
         raise InputError("no comment after the label gives an output, as `# output: 8 words at r3` does")
     return Signature(tuple(ports["input"]), tuple(ports["output"]))
+
+
+def _declarations(lines: dict[int, str]) -> dict[str, _Form]:
+    forms = {}
+    for number, line in lines.items():
+        if found := _DECLARATION.fullmatch(line):
+            with located(line=number):
+                forms[found[1].lower()] = _form_of(isa.declared(found[1].lower(), found[2]))
+    return forms
 
 
 @dataclass(frozen=True)
@@ -90,24 +140,46 @@ class _Register:
         return self.number + element * self.is_vector
 
 
+class _Decoded(NamedTuple):
+    opcode: str
+    prefixed: bool
+    backwards: bool
+    registers: list[_Register]
+    immediates: list[int]
+
+
 class _Processor:
-    def __init__(self, state: State) -> None:
-        self.state = state
+    def __init__(self, state: State, declared: dict[str, _Form]) -> None:
+        self.state, self.forms = state, _FORMS | declared
         self.state.registers[1] = _STACK_TOP
         self.length = 0
         self.carry = 1
         """Set, as a sum that forgets to clear it should go wrong."""
+        self.is_equal = False
+        self.decoded: dict[tuple[str, int], _Decoded] = {}
+        """By line and vector length, on which it depends whether a vector fits."""
 
-    def run(self, mnemonic: str, fields: list[str]) -> None:
+    def decode(self, mnemonic: str, fields: list[str]) -> _Decoded:
         found = _MNEMONIC.fullmatch(mnemonic)
-        if not found or found[2] not in _FORMS:
+        if not found or found[2] not in self.forms:
             raise InputError(f"the simulator has no instruction `{mnemonic}`")
         prefixed, opcode, backwards = bool(found[1]), found[2], bool(found[3])
-        if len(fields) != len(_FORMS[opcode]):
-            raise InputError(f"`{opcode}` takes {len(_FORMS[opcode])} operands, not {len(fields)}")
-        kinds = list(zip(_FORMS[opcode], fields))
-        immediates = [_immediate(opcode, field) for kind, field in kinds if kind == "i"]
-        registers = [self.register(opcode, field, prefixed) for kind, field in kinds if kind == "r"]
+        form = self.forms[opcode]
+        if len(fields) != len(form.fields):
+            raise InputError(f"`{opcode}` takes {len(form.fields)} operands, not {len(fields)}")
+        kinds = list(zip(form.fields, fields))
+        immediates = [
+            isa.read_immediate(opcode, text, form.immediates) for kind, text in kinds if kind == "i"
+        ]
+        registers = [self.register(opcode, text, prefixed) for kind, text in kinds if kind == "r"]
+        return _Decoded(opcode, prefixed, backwards, registers, immediates)
+
+    def run(self, line: str) -> None:
+        if (line, self.length) not in self.decoded:
+            mnemonic, *fields = _words(line)
+            self.decoded[line, self.length] = self.decode(mnemonic, fields)
+        opcode, prefixed, backwards, registers, immediates = self.decoded[line, self.length]
+        form = self.forms[opcode]
         if opcode == "setvl":
             self.set_length(immediates)
             return
@@ -115,8 +187,12 @@ class _Processor:
         length = 1 if not prefixed else self.length if registers[0].is_vector else min(self.length, 1)
         for element in range(length)[:: -1 if backwards else 1]:
             numbers = [each.at(element) for each in registers]
-            if opcode in _STEPS:
-                self.compute(opcode, numbers, immediates)
+            if form.step:
+                self.compute(opcode, form.step, numbers, immediates)
+            elif opcode == "cmpi":
+                self.compare(numbers[0], immediates)
+            elif opcode in ("rldicl", "rldicr"):
+                self.rotate(opcode, numbers, immediates)
             else:
                 self.access(opcode, numbers[0], numbers[1], immediates[0] + element * BYTES)
 
@@ -125,12 +201,11 @@ class _Processor:
         if fields != [0, 0, self.length, 0, 1, 1] or not 1 <= self.length <= isa.LONGEST:
             raise InputError(f"the simulator takes only `setvl 0, 0, N, 0, 1, 1`, for N up to {isa.LONGEST}")
 
-    def register(self, opcode: str, field: str, prefixed: bool) -> _Register:
-        found = _REGISTER.fullmatch(field)
+    def register(self, opcode: str, text: str, prefixed: bool) -> _Register:
+        found = _REGISTER.fullmatch(text)
         if not found:
-            raise InputError(f"`{field}` is no register")
-        register = _Register(int(found[2]), bool(found[1]))
-        extra2 = opcode in isa.OPERATIONS and isa.OPERATIONS[opcode].extra2
+            raise InputError(f"`{text}` is no register")
+        register, extra2 = _Register(int(found[2]), bool(found[1])), self.forms[opcode].extra2
         if not prefixed:
             fits = not register.is_vector and register.number < isa.UNPREFIXED
         elif register.is_vector:
@@ -138,33 +213,34 @@ class _Processor:
         else:
             fits = register.number < (isa.EXTRA2_SCALARS if extra2 else isa.FILE)
         if not fits:
-            raise InputError(f"`{'sv.' * prefixed}{opcode}` cannot reach `{field}`")
+            raise InputError(f"`{'sv.' * prefixed}{opcode}` cannot reach `{text}`")
         return register
 
-    def compute(self, opcode: str, numbers: list[int], immediates: list[int]) -> None:
-        file, step = self.state.registers, _STEPS[opcode]
+    def compute(self, opcode: str, step: elements.Step, numbers: list[int], immediates: list[int]) -> None:
+        file = self.state.registers
         target, *sources = numbers
         a, b, *_ = *(file[number] for number in sources), *immediates, 0
-        if opcode == "addi" and sources[0] == 0:
+        if opcode in ("addi", "addis") and sources[0] == 0:
             a = 0
         if len(sources) == 3:
             file[target], file[sources[2]] = step(a, b, file[sources[2]])
         else:
             file[target], self.carry = step(a, b, self.carry)
 
+    def compare(self, register: int, fields: list[int]) -> None:
+        if fields[:2] != [0, 1]:
+            raise InputError("the simulator takes only `cmpi 0, 1, RA, N`")
+        self.is_equal = self.state.registers[register] == fields[2] & ONES
+
+    def rotate(self, opcode: str, numbers: list[int], fields: list[int]) -> None:
+        """Rotate left, and clear what is left, or right, of a bit. Bits count from the top."""
+        file, (target, source), (count, bit) = self.state.registers, numbers, fields
+        mask = ONES >> bit if opcode == "rldicl" else ONES ^ ONES >> bit + 1
+        file[target] = (file[source] << count | file[source] >> BITS - count) & mask
+
     def access(self, opcode: str, register: int, base: int, offset: int) -> None:
-        file, memory = self.state.registers, self.state.memory
-        address = file[base] + offset
-        if opcode == "ld" and address in memory:
-            file[register] = memory[address]
-        elif opcode == "std" and (address in memory or file[1] <= address < _STACK_TOP):
-            memory[address] = file[register]
+        file = self.state.registers
+        if opcode == "ld":
+            file[register] = self.state.load(file[base] + offset)
         else:
-            raise InputError(
-                f"`{opcode}` at {address:#x}, which is no word of an input, an output or the frame"
-            )
-
-
-def _immediate(opcode: str, field: str) -> int:
-    operation = isa.OPERATIONS.get(opcode)
-    return isa.read_immediate(opcode, field, (operation and operation.immediate) or isa.IMMEDIATES)
+            self.state.store(file[base] + offset, file[register], frame=range(file[1], _STACK_TOP))

@@ -46,6 +46,7 @@ def test_the_text_of_a_kernel():
         "    # input: 1 word from r5\n"
         "    # output: 4 words from r40\n"
         "    # output: 1 word from r12\n"
+        "    # not in the cost: 1 setvl, and no frame\n"
         "    addi 12, 0, 0                   # remat\n"
         "    setvl 0, 0, 4, 0, 1, 1\n"
         "    sv.maddedu *40, *6, 5, 12\n"

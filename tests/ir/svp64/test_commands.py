@@ -33,6 +33,12 @@ def test_a_kernel_runs_after_allocation(command, output):
     assert command(f"run {output} {A} {B}") == (0, f"{A * B}\n", "")
 
 
+def test_writing_assembly_says_what_the_cost_leaves_out(command, tmp_path):
+    error = command("allocate k.ra --allocator irc -o out.s")[2]
+    count = (tmp_path / "out.s").read_text().count("    setvl ")
+    assert count and f"not in the cost of toom2_5: {count} setvl, and no frame" in error
+
+
 def test_an_illegal_allocation_shows_its_wrong_result_and_its_fault(command, tmp_path):
     (tmp_path / "bad.ra").write_text("""
         machine svp64

@@ -28,7 +28,7 @@ def test_a_kernel_takes_on_the_overlap_rules_of_the_other_machine(old, new):
 
 
 def test_an_unknown_opcode_cannot_move_to_the_other_machine():
-    body = "%c:gpr*4 = xor %a, %a apart-or-same(0, 1)"
+    body = "%c:gpr*4 = nand %a, %a apart-or-same(0, 1)"
     assert kernel_of(body).blocks[0].instructions[1].apart
     with pytest.raises(InputError, match=r"k\.ra:3: .* overlap rules on svp64-strict are not known"):
         kernel_of(body, override="svp64-strict")
