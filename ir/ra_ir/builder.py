@@ -150,6 +150,8 @@ class FunctionBuilder:
         apart: Sequence[tuple[str | int, str | int]] = (),
         apart_or_same: Sequence[tuple[str | int, str | int]] = (),
         stack_sets: Sequence[Sequence[str | int]] = (),
+        commutes: Sequence[tuple[str | int, str | int]] = (),
+        untied_price: int | None = None,
     ) -> Self:
         """Add an instruction. A `copy` is looked through. The last of a block is its terminator."""
         instruction = draft.Instruction(
@@ -160,6 +162,8 @@ class FunctionBuilder:
             trims and draft.PartialClobber(_items(trims[0]), trims[1]),
             [draft.Apart(*pair) for pair in apart] + [draft.Apart(*pair, True) for pair in apart_or_same],
             [list(each) for each in stack_sets],
+            commutes=list(commutes),
+            untied_price=untied_price,
         )
         self._draft.blocks[-1].instructions.append(instruction)
         return self

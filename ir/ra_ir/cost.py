@@ -10,8 +10,9 @@ from enum import StrEnum
 from functools import cached_property
 
 from ra_ir.allocation import Allocation, Edit
-from ra_ir.function import ONCE, EdgeSite, Function, Lane, Operand
-from ra_ir.machine import Bank, EditKind, Unit, on_stack
+from ra_ir.check.rules import form_taken
+from ra_ir.function import ONCE, EdgeSite, Form, Function, Instruction, Lane, Operand
+from ra_ir.machine import Bank, EditKind, Location, Unit, on_stack
 
 
 class Objective(StrEnum):
@@ -82,6 +83,23 @@ class Prices:
         """The price of an operand on the stack. It adds no instruction, so only `speed` counts it."""
         return (operand.stack_price or 0) if self.objective is Objective.SPEED else 0
 
+    def form(self, form: Form) -> int:
+        """The price of a three-address form. It adds no instruction either."""
+        return form.price if self.objective is Objective.SPEED else 0
+
+    def operands(
+        self, instruction: Instruction, locations: tuple[Location, ...]
+    ) -> Iterator[tuple[str, int]]:
+        """What an instruction pays for having its operands in `locations`, each with its price."""
+        if instruction.untied_price or (instruction.commutes and any(map(on_stack, locations))):
+            form = form_taken(self.function, instruction, locations)
+            instruction = form.instruction
+            if form.price:
+                yield "untied", self.form(form)
+        for operand, location in zip(instruction.operands, locations):
+            if on_stack(location):
+                yield "stack operand", self.stack_operand(operand)
+
     def edit(self, edit: Edit) -> int:
         if edit.constant is not None:
             return self.remat(edit.constant)
@@ -126,7 +144,7 @@ class Charge:
     """One item of an allocation's cost."""
 
     what: str
-    """The kind of an edit, or `jump`, `stack operand` or `register`."""
+    """The kind of an edit, or `jump`, `stack operand`, `untied` or `register`."""
     cost: int
     block: int
     instruction: int | None = None
@@ -142,9 +160,8 @@ def charges(prices: Prices, allocation: Allocation) -> Iterator[Charge]:
         for index, instruction in enumerate(block.instructions):
             for edit in placed.before[index]:
                 yield Charge(edit.kind, weight * prices.edit(edit), number, index, edit=edit)
-            for operand, location in zip(instruction.operands, placed.operands[index]):
-                if on_stack(location):
-                    yield Charge("stack operand", weight * prices.stack_operand(operand), number, index)
+            for what, price in prices.operands(instruction, placed.operands[index]):
+                yield Charge(what, weight * price, number, index)
         for index, edits in enumerate(placed.edges):
             for edit in edits:
                 amount = prices.edge_weight(number, index) * prices.edit(edit)

@@ -11,7 +11,7 @@ defines is there on each of its edges. A *constant* is a value that no instructi
 materialises it where it likes.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -97,6 +97,53 @@ class Instruction:
     stack_sets: tuple[frozenset[int], ...] = ()
     """If there are any, the operands on the stack are none, or exactly one of these sets."""
     line: int | None = field(default=None, compare=False)
+    commutes: tuple[tuple[int, int], ...] = ()
+    """Pairs of uses, by index, of which one may be exchanged."""
+    untied_price: int | None = None
+    """The price of its three-address form, which has no ties and only registers, or None if it has none."""
+
+    @property
+    def has_forms(self) -> bool:
+        """Whether it has any other form than the one in which it is written."""
+        return bool(self.commutes) or self.untied_price is not None
+
+    @cached_property
+    def forms(self) -> tuple["Form", ...]:
+        """The first is the one in which it is written, and the three-address forms come last."""
+        written = replace(self, commutes=(), untied_price=None)
+        forms = [Form(written), *(Form(written._exchanged(*pair), pair) for pair in self.commutes)]
+        if self.untied_price is not None:
+            forms += [Form(each.instruction._untied(), each.exchanged, self.untied_price) for each in forms]
+        distinct: dict[tuple[Instruction, int], Form] = {}
+        for form in forms:
+            distinct.setdefault((form.instruction, form.price), form)
+        return tuple(distinct.values())
+
+    def _exchanged(self, first: int, second: int) -> "Instruction":
+        """Each of two uses keeps its index, its lanes and the bits that it reads, and takes the other's rules."""
+
+        def other(index: int) -> int:
+            return {first: second, second: first}.get(index, index)
+
+        operands = []
+        for index, own in enumerate(self.operands):
+            taken = self.operands[other(index)]
+            tied = None if own.tied is None else other(own.tied)
+            operands.append(
+                replace(taken, lanes=own.lanes, cls=replace(taken.cls, bits=own.cls.bits), tied=tied)
+            )
+        return replace(
+            self,
+            operands=tuple(operands),
+            apart=tuple(
+                replace(each, first=other(each.first), second=other(each.second)) for each in self.apart
+            ),
+            stack_sets=tuple(frozenset(map(other, each)) for each in self.stack_sets),
+        )
+
+    def _untied(self) -> "Instruction":
+        operands = tuple(replace(each, tied=None, stack_price=None) for each in self.operands)
+        return replace(self, operands=operands, stack_sets=())
 
     @property
     def trim(self) -> PartialClobber | None:
@@ -110,6 +157,20 @@ class Instruction:
             if self.partial_clobber and bits > self.partial_clobber.bits
             else self.clobbers
         )
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way to write an instruction. Forms differ only in what they ask of the operands' locations.
+
+    Every operand keeps its index and its lanes. So data flow is the same in all forms, and the locations of an
+    allocation say which form it takes (`ra_ir.check.rules.form_taken`).
+    """
+
+    instruction: Instruction
+    """With the rules of this form, and no other forms."""
+    exchanged: tuple[int, int] | None = None
+    price: int = 0
 
 
 @dataclass(frozen=True)

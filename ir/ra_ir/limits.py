@@ -10,6 +10,8 @@ STACK_SLOTS = 1_000_000
 FREQUENCY = 1_000_000_000
 """Times that a block or an edge runs for each call."""
 PRICE = 10_000
+FORM_STACK_OPERANDS = 6
+"""Operands that may be on the stack, in an instruction that commutes or has a three-address form."""
 GRAPH_NODES = 1_000_000
 
 

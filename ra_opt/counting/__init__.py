@@ -3,7 +3,10 @@
 It holds for all that the checker accepts, and so in every move space. docs/regions.md has the argument.
 """
 
+from dataclasses import replace
+
 from ra_ir.analysis.liveness import Liveness
+from ra_ir.analysis.loosening import loosen
 from ra_ir.analysis.normal_form import partly_undefined
 from ra_ir.cost import Prices
 from ra_opt.counting.excess import Excess
@@ -16,7 +19,8 @@ __all__ = ["counting_bound"]
 
 def counting_bound(prices: Prices) -> int:
     """What every allocation of a function in normal form costs at least."""
-    function = prices.function
+    function = loosen(prices.function)
+    prices = prices if function is prices.function else replace(prices, function=function)
     paths, sharing = Paths(prices), partly_undefined(function)
     rates = {bank.name: LeastPrices.of(prices, bank) for bank in function.machine.banks}
     written, made = forced_writes(prices, rates, sharing), materialisations(prices, paths)

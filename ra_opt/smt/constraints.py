@@ -5,8 +5,10 @@ be used, and one predicate for each class. Each operand and edit then makes clai
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, combinations, pairwise
+from typing import NamedTuple
 
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.function import Apart, EdgeSite, Function, Instruction
@@ -43,8 +45,7 @@ class Constraints(Proof):
             for index, instruction in enumerate(block.instructions):
                 where = partial(function.spell_instruction, number, index)
                 self.add(where, self.edits(placed.before[index], allowed=(number, index) != (0, 0)))
-                self.add(where, self.operands(instruction, placed.operands[index]))
-                self.add(where, overlaps(instruction, placed.operands[index]))
+                self.add(where, self.any_form(instruction, placed.operands[index]))
             for index, edits in enumerate(placed.edges):
                 allowed = function.edge_site(number, index) is not EdgeSite.NONE
                 self.add(partial(function.spell_edge, number, index), self.edits(edits, allowed))
@@ -77,6 +78,20 @@ class Constraints(Proof):
             name = self.class_names[cls] = f"class{len(self.class_names)}"
             self.lines.append(f"(define-fun {name} ((u Int)) Bool {among('u', cls.starts)})")
         return f"({self.class_names[cls]} {start})"
+
+    def any_form(self, instruction: Instruction, locations: tuple[Location, ...]) -> Claims:
+        forms = [
+            [*self.operands(rules, ordered), *overlaps(rules, ordered)]
+            for rules, order, _ in variants(instruction)
+            for ordered in [tuple(locations[index] for index in order)]
+        ]
+        if len(forms) == 1:
+            yield from forms[0]
+        else:
+            yield (
+                any_of(all_of(each for each, _ in form) for form in forms),
+                "its operands fit none of its forms",
+            )
 
     def operands(self, instruction: Instruction, locations: tuple[Location, ...]) -> Claims:
         for operand, location in zip(instruction.operands, locations):
@@ -138,6 +153,27 @@ class Constraints(Proof):
         if remat is None or edit.source or len(edit.target) != 1:
             return "false"
         return self.member(remat.cls, edit.target[0])
+
+
+class Variant(NamedTuple):
+    """The rules of an instruction's operands, and which of the operands as written stands in each place."""
+
+    rules: Instruction
+    order: tuple[int, ...]
+    price: int
+
+
+def variants(instruction: Instruction) -> list[Variant]:
+    """The forms of an instruction, worked out apart from `Instruction.forms`: here it is the values that move."""
+    places = range(len(instruction.operands))
+    orders = [tuple(places)]
+    orders += (tuple(sum(pair) - at if at in pair else at for at in places) for pair in instruction.commutes)
+    found = [Variant(instruction, order, 0) for order in orders]
+    if instruction.untied_price is not None:
+        operands = tuple(replace(each, tied=None, stack_price=None) for each in instruction.operands)
+        rules = replace(instruction, operands=operands, stack_sets=())
+        found += (Variant(rules, order, instruction.untied_price) for order in orders)
+    return found
 
 
 def among(term: str, numbers: Iterable[int]) -> str:

@@ -15,9 +15,9 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 from ra_ir.cost import Prices
-from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Operand
+from ra_ir.function import UNDEFINED, EdgeSite, Form, Instruction, Operand
 from ra_ir.machine import STACK, Location, Unit
-from ra_opt.smt.constraints import kept_apart
+from ra_opt.smt.constraints import kept_apart, variants
 from ra_opt.smt.formula import PricedFormula
 from ra_opt.smt.script import all_of, any_of, implies, negated
 from ra_opt.smt.split_copies import OVERFLOW, ParallelCopyEncoding, Place, State, Storage
@@ -51,9 +51,7 @@ class SplitEncoding:
         for index, instruction in enumerate(block.instructions):
             if (number, index) != (0, 0):
                 state = self.add_parallel_copy(Place(number, index, False), state)
-            choices = [self.add_operand(instruction, each, number) for each in instruction.operands]
-            self.operands[number, index] = choices
-            self.add_operand_rules(instruction, choices)
+            choices = self.operands[number, index] = self.add_operands(instruction, number)
             state = self.add_effect(instruction, choices, state, self.needs.before[number][index + 1])
             if instruction.clobbers:
                 self.add_counting_lemma(state)
@@ -66,26 +64,46 @@ class SplitEncoding:
         )
         return self.parallel_copies[place].after
 
-    def add_operand(self, instruction: Instruction, operand: Operand, block: int) -> Choice:
-        cls, formula = operand.cls, self.formula
-        barred = self.function.unusable | (instruction.destroys(cls.bits) if operand.late else frozenset())
-        locations = [
-            at for start in cls.starts if barred.isdisjoint(at := cls.bank.location(start, cls.width))
+    def add_operands(self, instruction: Instruction, block: int) -> list[Choice]:
+        formula, forms = self.formula, variants(instruction)
+        weight = formula.scale * self.prices.block_weight(block)
+        choices = [
+            self.add_operand(instruction, [rules.operands[order.index(index)] for rules, order, _ in forms])
+            for index in range(len(instruction.operands))
         ]
-        if operand.stack_price is not None:
+        switches = [formula.variable() for _ in forms] if len(forms) > 1 else ["true"]
+        formula.require(any_of(switches))
+        for (rules, order, price), taken in zip(forms, switches):
+            ordered = [choices[index] for index in order]
+            self.add_operand_rules(rules, ordered, taken)
+            formula.charge(taken, weight * self.prices.form(Form(rules, price=price)))
+            for operand, choice in zip(rules.operands, ordered):
+                formula.charge(all_of((taken, on_stack(choice))), weight * self.prices.stack_operand(operand))
+        return choices
+
+    def add_operand(self, instruction: Instruction, places: list[Operand]) -> Choice:
+        """For an operand that may stand in any of these `places`."""
+        operand, cls, formula = places[0], places[0].cls, self.formula
+        barred = self.function.unusable | (instruction.destroys(cls.bits) if operand.late else frozenset())
+        starts = dict.fromkeys(start for each in places for start in each.cls.starts)
+        locations = [at for start in starts if barred.isdisjoint(at := cls.bank.location(start, cls.width))]
+        if any(each.stack_price is not None for each in places):
             locations += self.storage.next_stack_operand(cls.width)
         choice = {location: formula.variable() for location in locations}
         formula.require(any_of(choice.values()))
         formula.at_most_one(choice.values())
-        price = self.prices.block_weight(block) * self.prices.stack_operand(operand)
-        formula.charge(on_stack(choice), formula.scale * price)
         for location, chosen in choice.items():
             self.storage.touch(location, chosen, writes=operand.is_def)
         return choice
 
-    def add_operand_rules(self, instruction: Instruction, choices: list[Choice]) -> None:
-        require = self.formula.require
+    def add_operand_rules(self, instruction: Instruction, choices: list[Choice], taken: str) -> None:
+        def require(rule: str) -> None:
+            self.formula.require(implies(taken, rule))
+
         for operand, choice in zip(instruction.operands, choices):
+            for (start, *_), chosen in choice.items():
+                if operand.stack_price is None if start >= STACK else start not in operand.cls.start_set:
+                    require(negated(chosen))
             if operand.tied is not None:
                 for location, chosen in choice.items():
                     require(implies(chosen, choices[operand.tied].get(location, "false")))

@@ -18,7 +18,7 @@ from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.analysis.flow import Flow
 from ra_ir.check.rules import operand_faults
 from ra_ir.function import UNDEFINED, EdgeSite
-from ra_ir.machine import STACK, WHOLE, EditKind, on_stack
+from ra_ir.machine import STACK, WHOLE, EditKind
 
 MOST_STATES = 2500
 MOST_CELLS = 1_500_000
@@ -252,18 +252,19 @@ class SplitSearch:
 
     def placements(self, instruction, weight):
         operands = instruction.operands
-        places = [
-            self.locations(
-                op.cls.bank, (*op.cls.starts, *(() if op.stack_price is None else self.slots)), op.cls.width
+        places = []
+        for index, op in enumerate(operands):
+            rules = [op, *(operands[sum(pair) - index] for pair in instruction.commutes if index in pair)]
+            starts = (
+                at for op in rules for at in (*op.cls.starts, *(() if op.stack_price is None else self.slots))
             )
-            for op in operands
-        ]
+            places.append(self.locations(op.cls.bank, tuple(dict.fromkeys(starts)), op.cls.width))
         if prod(map(len, places)) > MOST_STATES:
             raise TooLarge
         for locations in product(*places):
             if not any(operand_faults(self.function, instruction, locations)):
                 placed = list(zip(operands, locations))
-                price = sum(self.prices.stack_operand(operand) for operand, at in placed if on_stack(at))
+                price = sum(each for _, each in self.prices.operands(instruction, locations))
                 writes = frozenset(unit for operand, at in placed if operand.is_def for unit in at)
                 yield locations, weight * price, writes, self.effect(instruction, placed)
 

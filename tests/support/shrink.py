@@ -48,12 +48,14 @@ def _simpler_blocks(block):
 def _simpler_instructions(instruction):
     operands = instruction.operands
     yield Instruction(instruction.opcode)
-    for change in {"clobbers": frozenset()}, {"partial_clobber": None}, {"apart": ()}, {"stack_sets": ()}:
-        yield replace(instruction, **change)
+    for name in "clobbers", "partial_clobber", "apart", "stack_sets", "commutes", "untied_price":
+        yield replace(instruction, **{name: getattr(Instruction, name)})
     for index, operand in enumerate(operands):
         if all(each.tied != index for each in operands):
             rest = (replace(each, tied=each.tied and each.tied - (each.tied > index)) for each in operands)
-            yield replace(instruction, operands=_with(tuple(rest), index), apart=(), stack_sets=())
+            yield replace(
+                instruction, operands=_with(tuple(rest), index), apart=(), stack_sets=(), commutes=()
+            )
         for change in {"early": False}, {"late": False}, {"tied": None}, {"stack_price": None}:
             yield replace(instruction, operands=_with(operands, index, replace(operand, **change)))
 

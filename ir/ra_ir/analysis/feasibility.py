@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ra_ir.analysis.liveness import Liveness, defined_lanes, used_lanes
+from ra_ir.analysis.loosening import loosen
 from ra_ir.analysis.normal_form import partly_undefined
 from ra_ir.check.rules import separations
 from ra_ir.cost import Prices
@@ -26,8 +27,8 @@ def require_feasible(prices: Prices) -> None:
         for index, instruction in enumerate(block.instructions):
             instruction = _without(instruction, uncounted)
             if (shape := _shape(instruction)) not in placeable:
-                if fault := _operand_fault(prices, instruction):
-                    raise Infeasible(f"{function.spell_instruction(number, index)} {fault}")
+                if all(faults := [_operand_fault(prices, each.instruction) for each in instruction.forms]):
+                    raise Infeasible(f"{function.spell_instruction(number, index)} {faults[0]}")
                 placeable.add(shape)
     if prices.stack_slots is not None or not all(bank.spillable for bank in function.machine.banks):
         _require_room(prices, uncounted)
@@ -43,7 +44,8 @@ def _shape(instruction: Instruction) -> Hashable:
         )
         for each in instruction.operands
     ]
-    return instruction.clobbers, instruction.partial_clobber, instruction.apart, *operands
+    forms = instruction.commutes, instruction.untied_price
+    return instruction.clobbers, instruction.partial_clobber, instruction.apart, forms, *operands
 
 
 def _without(instruction: Instruction, uncounted: set[Lane]) -> Instruction:
@@ -168,7 +170,7 @@ class OperandPlacer:
 
 
 def _require_room(prices: Prices, uncounted: set[Lane]) -> None:
-    function = prices.function
+    function = loosen(prices.function)
     liveness = Liveness(function)
     usable = {bank.name: _usable(function, bank) for bank in function.machine.banks}
     banks = {bank.name: bank for bank in function.machine.banks}

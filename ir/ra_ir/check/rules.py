@@ -5,7 +5,7 @@ from itertools import chain
 
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.errors import IllegalAllocation
-from ra_ir.function import EdgeSite, Function, Instruction
+from ra_ir.function import EdgeSite, Form, Function, Instruction
 from ra_ir.machine import STACK, Bank, Location, Machine, on_stack
 
 
@@ -31,7 +31,31 @@ def check_rules(function: Function, allocation: Allocation) -> None:
 def operand_faults(
     function: Function, instruction: Instruction, locations: tuple[Location, ...]
 ) -> Iterator[str]:
-    """Each way in which `locations` breaks what the instruction asks of its operands."""
+    """Each way in which `locations` breaks the rules of the instruction as written, unless it fits a form."""
+    if not instruction.has_forms:
+        yield from _form_faults(function, instruction, locations)
+    elif all(any(_form_faults(function, each.instruction, locations)) for each in instruction.forms):
+        for fault in _form_faults(function, instruction, locations):
+            yield f"{fault}, and no other form of the instruction fits"
+
+
+def form_taken(function: Function, instruction: Instruction, locations: tuple[Location, ...]) -> Form:
+    """The first of the cheapest forms that `locations` fit, or the one as written if they fit none."""
+    if not instruction.has_forms:
+        return Form(instruction)
+    stacked = [index for index, location in enumerate(locations) if on_stack(location)]
+
+    def price(form: Form) -> int:
+        return form.price + sum(form.instruction.operands[index].stack_price or 0 for index in stacked)
+
+    forms = sorted(instruction.forms, key=price)
+    fitting = (each for each in forms if not any(_form_faults(function, each.instruction, locations)))
+    return next(fitting, instruction.forms[0])
+
+
+def _form_faults(
+    function: Function, instruction: Instruction, locations: tuple[Location, ...]
+) -> Iterator[str]:
     spell = function.machine.spell
     for index, (operand, location) in enumerate(zip(instruction.operands, locations)):
         if fault := _location_fault(function, operand.cls.bank, location, len(operand.lanes)):

@@ -180,6 +180,24 @@ class _Verifier:
         for index in frozenset[int]().union(*instruction.stack_sets):
             if not 0 <= index < len(operands) or operands[index].stack_price is None:
                 self.fail(f"operand {index} of `{instruction.opcode}` is in a stack set, but cannot be there")
+        if instruction.has_forms:
+            self.check_forms(instruction)
+
+    def check_forms(self, instruction: Instruction) -> None:
+        operands, name = instruction.operands, f"`{instruction.opcode}`"
+        if any(len(each.lanes) > 1 for each in operands):
+            self.fail(f"{name} has a range, and so can neither commute nor be untied")
+        stackable = sum(each.stack_price is not None for each in operands)
+        limits.require(f"stack operands of {name}", stackable, limits.FORM_STACK_OPERANDS, self.line)
+        for pair in instruction.commutes:
+            uses = [operands[at] for at in set(pair) if 0 <= at < len(operands) and not operands[at].is_def]
+            if len(uses) != 2 or uses[0].cls.bank != uses[1].cls.bank or any(each.late for each in uses):
+                self.fail(f"{name} can commute only two uses of one bank that are not late")
+        if instruction.untied_price is not None:
+            if all(each.tied is None for each in operands):
+                self.fail(f"{name} has no tie, and so cannot be untied")
+            if not 0 <= instruction.untied_price <= limits.PRICE:
+                self.fail(f"a price must be from 0 to {limits.PRICE}")
 
     def check_operand(self, name: str, operand: Operand, operands: tuple[Operand, ...]) -> None:
         cls = operand.cls

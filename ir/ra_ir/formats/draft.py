@@ -37,7 +37,7 @@ OPERAND_ATTRIBUTES: Attributes = (
     Attribute("late", "late"),
     Attribute("stack", "stack_price", "a price", bare=0),
 )
-INSTRUCTION_ATTRIBUTES: Attributes = ()
+INSTRUCTION_ATTRIBUTES: Attributes = (Attribute("untied", "untied_price", "a price"),)
 REMAT_ATTRIBUTES: Attributes = (
     Attribute("price", "price", "a price"),
     Attribute("length", "length", "a number of instructions"),
@@ -183,6 +183,10 @@ class Instruction(Statement):
     opaque: bool = False
     """Whether it is an instruction like any other, even though its opcode is `copy`."""
     before: list[Edit] = []
+    commutes: list[tuple[Reference, Reference]] = []
+    untied_price: int | None = None
+    commuted: tuple[Reference, Reference] | None = None
+    """In an allocation, the uses that are exchanged. It follows from the locations, and may be left out."""
 
     @property
     def is_copy(self) -> bool:

@@ -117,6 +117,8 @@ def _conform(machine: Machine, instruction: Instruction, written_for: str) -> In
     if [(each.is_def, each.cls.bank.name) for each in instruction.operands] != shape:
         form = f"{', '.join(operation.defs)} = {opcode} {', '.join(operation.uses)}".strip()
         raise InputError(f"the operands of `{opcode}` are `{form}`")
+    if instruction.has_forms:
+        raise InputError(f"`{opcode}` of SVP64 has one form, so it can neither commute nor be untied")
     lanes = [each.lanes for each in instruction.operands]
     wanted = isa.instruction(machine, opcode, lanes, instruction.attributes)
     old_rules = set(isa.overlap_rules(operation, dict(zip(operation.roles, map(len, lanes))), was_strict))

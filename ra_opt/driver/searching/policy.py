@@ -213,7 +213,7 @@ def _nothing_can_move(function: Function) -> bool:
     return not (
         any(value.bank.moves or value.remat for value in function.values)
         or any(operand.stack_price is not None for each in instructions for operand in each.operands)
-        or any(each.partial_clobber for each in instructions)
+        or any(each.partial_clobber or each.has_forms for each in instructions)
         or partly_undefined(function)
     )
 

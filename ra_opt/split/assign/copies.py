@@ -133,6 +133,9 @@ def _holds(
             if values[copies] and (end, target) in counts:
                 yield [_Way(end, source, target)], values[copies]
     elif (segment.start, SLOTS) in counts:
-        ends = [end for end in segment.ends if (end, SLOTS) in counts]
+        arriving = {
+            end: sum(values[each] for each in model.slots_arriving(segment, end)) for end in segment.ends
+        }
+        ends = [end for end in segment.ends if (end, SLOTS) in counts and arriving[end]]
         least = max(0, sum(counts[end, SLOTS] for end in ends) - values[across.spills])
         yield [_Way(end, SLOTS, SLOTS) for end in ends], least

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from ra_ir.function import Lane
+from ra_ir.function import Instruction, Lane
 from ra_ir.machine import STACK, Unit
 from ra_ir.masks import Mask, units_of
 from ra_opt.split.assign.copies import SLOTS, Labelling
@@ -69,6 +69,11 @@ class Intervals:
         """With `chance`, choices that the solution leaves open are made at random."""
         self.model, self.network, self.values, self.chance = model, model.network, values, chance
         self.labelling = labelling
+        self.taken = {
+            site: next(at for at, each in enumerate(variables) if values[each])
+            for site, variables in model.taken.items()
+        }
+        """For each instruction that has several forms, the number of its alternative."""
         self.intervals: list[LiveInterval] = []
         self.affinities: list[IntervalAffinity] = []
         self.ties: list[tuple[LiveInterval, LiveInterval]] = []
@@ -109,6 +114,12 @@ class Intervals:
                     found[end.block, end.lane].append(self.network.instruction_at(end.block, end.instant))
         return found
 
+    def instruction(self, block: int, index: int) -> Instruction:
+        """In the form that it takes."""
+        if (number := self.taken.get((block, index))) is None:
+            return self.network.function.blocks[block].instructions[index]
+        return self.network.alternatives[block, index][number].instruction
+
     def is_on_stack(self, block: int, index: int, position: int) -> bool:
         if (block, index, position) in self.model.on_stack:
             return bool(self.values[self.model.on_stack[block, index, position]])
@@ -118,7 +129,7 @@ class Intervals:
         """The registers that one lane of an operand can have, or its slot if that is fixed."""
         if (unit := self.fixed.get(place)) is not None:
             return 1 << unit % STACK
-        instruction = self.network.function.blocks[place[0]].instructions[place[1]]
+        instruction = self.instruction(*place[:2])
         return self.network.operand_units(instruction, instruction.operands[place[2]])
 
     def _count(self, point: ProgramPoint, pool: Mask) -> int:
@@ -160,15 +171,16 @@ class Intervals:
             key=lambda pair: sum(self._count(pair[0], pool) for pool in self.model.pools.at[pair[0]]) > 1
         )
         for point, requirement in requirements:
-            instruction = self.network.function.blocks[requirement.block].instructions[requirement.index]
+            instruction = self.instruction(requirement.block, requirement.index)
             if any(operand.tied == requirement.position for operand in instruction.operands):
                 continue
+            place = requirement.block, requirement.index, requirement.position, requirement.offset
+            units = self.allowed_at(place) if requirement.narrower else requirement.units
             key = (
                 None
                 if self.values[self.model.operand_on_stack(requirement)]
-                else self._any_holder(point, requirement.units)
+                else self._any_holder(point, units)
             )
-            place = requirement.block, requirement.index, requirement.position, requirement.offset
             self.operand_intervals[place] = self._holder(point, *key or (SLOTS, 0))
             self._feed()
         # A source is taken through its segment only once it is known that no hold will bring the lane along.
@@ -184,11 +196,16 @@ class Intervals:
         while self._unfed:
             point, pool, copy, interval = self._unfed.pop()
             for segment in point.inward:
+                if point in segment.optional and not self._is_tied(segment, point):
+                    continue
                 if held := self._claim_hold(segment, point, pool, copy):
                     self._join(segment, self._carry(segment, *held, segment.instants), interval)
                 else:
                     self._unsourced.append(segment)  # A further write may need another source.
                     self._written.setdefault(segment, []).append((pool, interval))
+
+    def _is_tied(self, segment: Segment, end: ProgramPoint) -> bool:
+        return self.taken[end.block, end.requirements[0].index] in segment.optional[end]
 
     def _claim_hold(
         self, segment: Segment, end: ProgramPoint, pool: Mask, index: int

@@ -17,7 +17,8 @@ def attach_operands(plan: Intervals, chance: random.Random | None) -> None:
         place_ranges(plan, chance)
     rules = 0
     for block in plan.network.order:
-        for index, instruction in enumerate(plan.network.function.blocks[block].instructions):
+        for index in range(len(plan.network.function.blocks[block].instructions)):
+            instruction = plan.instruction(block, index)
             conflicts: dict[tuple[int, int], int] = defaultdict(int)
             for first, second, or_same_start in separations(instruction):
                 one, other = instruction.operands[first], instruction.operands[second]

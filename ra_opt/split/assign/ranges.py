@@ -88,7 +88,12 @@ class _Groups:
             self.start = {at: plan.starts[at] - self.units.start for at in self.width if at in plan.starts}
             for at, start in plan.starts.items():
                 operand = self.function.blocks[at[0]].instructions[at[1]].operands[at[2]]
-                if len(operand.lanes) == 1 and operand.cls.bank == bank and at not in self.width:
+                if (
+                    len(operand.lanes) == 1
+                    and operand.cls.bank == bank
+                    and at not in self.width
+                    and at[:2] not in plan.taken
+                ):
                     plan.fixed[*at, 0] = start
         else:
             self.merge_groups()

@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ra_ir.analysis.flow import reverse_postorder
 from ra_ir.analysis.liveness import defined_lanes
+from ra_ir.analysis.loosening import loosened
 from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, Edge, Instruction, Lane
 from ra_ir.machine import WHOLE, EditKind
@@ -103,7 +104,7 @@ class Demands:
                 is_cheapest = all(prices.remat(lane) <= prices.move(kind, value.bank) for kind in kinds)
                 if is_cheapest and not value.bank.has_wide_moves:
                     starts[lane] = set(function.starts(value.remat.cls))
-        for operand in (operand for each in self.instructions for operand in each.operands):
+        for operand in (operand for each in self.instructions for operand in loosened(each).operands):
             for lane in starts.keys() & operand.lanes:
                 in_a_register = len(operand.lanes) == 1 and operand.stack_price is None
                 if not (in_a_register and starts[lane].issuperset(function.starts(operand.cls))):

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ra_ir.analysis.liveness import used_lanes
+from ra_ir.analysis.loosening import loosened
 from ra_ir.check.rules import separations
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane, Operand
 from ra_ir.machine import WHOLE, Location, Unit, on_stack
@@ -107,8 +108,7 @@ class ExactModel(StateModel):
         instruction = self.function.blocks[number].instructions[index]
         choices = self.operands[number, index] = self._choose_locations(instruction)
         self.arrivals[number, index] = state
-        self._add_separations(instruction, choices)
-        self._add_stack_operands(instruction, choices, self.prices.block_weight(number))
+        self._add_forms(instruction, choices, self.prices.block_weight(number))
         defined: dict[Lane, Holding] = {}
         writes: dict[Unit, list[Literal]] = defaultdict(list)
         for operand, choice in zip(instruction.operands, choices):
@@ -144,13 +144,21 @@ class ExactModel(StateModel):
         return survivors
 
     def _choose_locations(self, instruction: Instruction) -> list[Choice]:
-        """A tied def has the variables of its use."""
-        operands, choices = instruction.operands, {}
+        """A def that is tied in every form has the variables of its use."""
+        operands, choices = loosened(instruction).operands, {}
+        slots: dict[int, list[Location]] = defaultdict(list)
+        for form in instruction.forms if instruction.has_forms else ():
+            for index, operand in enumerate(own := form.instruction.operands):
+                if operand.tied is not None and operands[index].tied is None:
+                    shared = self._slots_for([operand, own[operand.tied]])
+                    slots[index] += shared
+                    slots[operand.tied] += shared
         tied_to = {operand.tied: operand for operand in operands}
         for index, operand in enumerate(operands):
             if operand.tied is None:
                 together = [operand, tied_to[index]] if index in tied_to else [operand]
                 locations = self._registers_for(instruction, together) + self._slots_for(together)
+                locations = list(dict.fromkeys(locations + slots[index]))
                 choices[index] = {each: TRUE if len(locations) == 1 else self.boolean() for each in locations}
                 self.clause(*choices[index].values())
                 self.at_most_one(choices[index].values())
@@ -179,7 +187,33 @@ class ExactModel(StateModel):
         stacked = [literal for location, literal in choice.items() if on_stack(location)]
         return TRUE if len(stacked) == len(choice) else self.exactly_when_any(stacked)
 
-    def _add_separations(self, instruction: Instruction, choices: list[Choice]) -> None:
+    def _add_forms(self, instruction: Instruction, choices: list[Choice], weight: int) -> None:
+        """The `choices` meet the rules that all forms have in common. Each form adds its own."""
+        forms = instruction.forms
+        literals = [self.boolean() if len(forms) > 1 else TRUE for _ in forms]
+        self.clause(*literals)
+        self.at_most_one(literals)
+        for form, taken in zip(forms, literals):
+            if form.price:
+                self.objective.append((taken, weight * self.prices.form(form)))
+            if len(forms) > 1:
+                self._add_classes_and_ties(form.instruction, choices, taken)
+            self._add_separations(form.instruction, choices, taken)
+            self._add_stack_operands(form.instruction, choices, weight, taken)
+
+    def _add_classes_and_ties(self, instruction: Instruction, choices: list[Choice], taken: Literal) -> None:
+        for operand, choice in zip(instruction.operands, choices):
+            for location, literal in choice.items():
+                if (
+                    operand.stack_price is None
+                    if on_stack(location)
+                    else location[0] not in operand.cls.start_set
+                ):
+                    self.clause(~taken, ~literal)
+                elif operand.tied is not None:
+                    self.clause(~taken, ~literal, choices[operand.tied].get(location, FALSE))
+
+    def _add_separations(self, instruction: Instruction, choices: list[Choice], taken: Literal) -> None:
         for first, second, or_same_start in separations(instruction):
             covering: dict[Unit, list[Location]] = defaultdict(list)
             for location in choices[second]:
@@ -188,19 +222,22 @@ class ExactModel(StateModel):
             for one, literal in choices[first].items():
                 for other in dict.fromkeys(other for unit in one for other in covering[unit]):
                     if not (or_same_start and one[0] == other[0]):
-                        self.clause(~literal, ~choices[second][other])
+                        self.clause(~taken, ~literal, ~choices[second][other])
 
-    def _add_stack_operands(self, instruction: Instruction, choices: list[Choice], weight: int) -> None:
+    def _add_stack_operands(
+        self, instruction: Instruction, choices: list[Choice], weight: int, taken: Literal
+    ) -> None:
         stacked = [self._on_stack(choice) for choice in choices]
         for operand, literal in zip(instruction.operands, stacked):
             if literal != FALSE:
-                self.objective.append((literal, weight * self.prices.stack_operand(operand)))
+                paid = literal if taken == TRUE else ~self.exactly_when_any([~taken, ~literal])
+                self.objective.append((paid, weight * self.prices.stack_operand(operand)))
         if instruction.stack_sets:
             forms = (
                 self.only_if_all(*(each if index in form else ~each for index, each in enumerate(stacked)))
                 for form in (frozenset[int](), *instruction.stack_sets)
             )
-            self.clause(*forms)
+            self.clause(~taken, *forms)
 
     def _add_order_of_first_writes(self, units: list[Unit]) -> None:
         """Of interchangeable units, none is written before the one before it. That loses only renamings."""

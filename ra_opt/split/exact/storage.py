@@ -11,6 +11,7 @@ from itertools import count, islice
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from ra_ir.analysis.loosening import loosened
 from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, Function, Instruction, Lane, Operand
 from ra_ir.machine import STACK, Bank, EditKind, Unit
@@ -72,7 +73,8 @@ class NamedUnits:
             for edge in block.edges:
                 for item, source in demands.passed(edge).items():
                     webs.merge(item.lane, source.lane)
-        for lanes in (lanes for each in demands.instructions for lanes in _needing_a_shared_slot(each)):
+        forms = (form.instruction for each in demands.instructions for form in each.forms)
+        for lanes in (lanes for each in forms for lanes in _needing_a_shared_slot(each)):
             webs.merge(lanes[0], lanes[-1])
             wanted[lanes[0]] += 1
         for lanes in map(sorted, webs.subsets()):
@@ -110,7 +112,7 @@ def least_cost_beyond(prices: Prices, slots: int) -> float:
 
 
 def _stack_operands(function: Function) -> Iterator[Operand]:
-    instructions = (each for block in function.blocks for each in block.instructions)
+    instructions = (loosened(each) for block in function.blocks for each in block.instructions)
     return (operand for each in instructions for operand in each.operands if operand.stack_price is not None)
 
 

@@ -15,6 +15,7 @@ from functools import cache
 
 from ortools.graph.python import max_flow
 
+from ra_ir.analysis.loosening import loosened
 from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, EdgeSite, Lane
 from ra_ir.machine import EditKind
@@ -50,7 +51,9 @@ class ConstantRanges:
         block, weight = function.blocks[number], prices.block_weight(number)
         for node in 3 * number, 3 * number + 1:
             self._flow.add_arc_with_capacity(node, node + 1, weight)
-        for operand in (each for instruction in block.instructions for each in instruction.operands):
+        for operand in (
+            each for instruction in block.instructions for each in loosened(instruction).operands
+        ):
             if not operand.is_def:
                 self._add_uses(operand.lanes, 3 * number + 1, weight, operand.stack_price is not None)
         for index, edge in enumerate(block.edges):

@@ -123,12 +123,22 @@ def _mark_slot(model: Relaxation, anchor: ProgramPoint, segments: list[Segment])
             occupants.append((range(point.instant, point.instant + 1), marks[point]))
         return marks[point]
 
+    def arriving(segment: Segment, end: ProgramPoint) -> Variable:
+        """The mark of an end, as far as it comes by way of `segment`."""
+        if end not in segment.optional:
+            return mark(end)
+        tied, own, part = model.slots_arriving(segment, end), mark(end), program.variable()
+        program.at_most([part], tied)
+        program.at_most([part], [own])
+        program.at_most([own, *tied], [part, model.state[end].stacked])
+        return part
+
     for segment in segments:
         assert segment.start is not None
         before, spills = model.state[segment.start].stacked, model.across[segment].spills
-        after = [mark(end) for end in segment.ends]
+        after = [arriving(segment, end) for end in segment.ends]
         program.at_most(after, [mark(segment.start), spills])
-        stacked = [model.state[end].stacked for end in segment.ends]
+        stacked = [each for end in segment.ends for each in model.slots_arriving(segment, end)]
         program.at_most([mark(segment.start), *stacked], [*after, before, spills])
         if segment.instants:
             model.focus(segment)

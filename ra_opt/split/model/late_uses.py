@@ -6,6 +6,7 @@ saves a register which early defs, late uses and the overlap rules of ranges do 
 
 from collections.abc import Iterator
 
+from ra_ir.analysis.loosening import loosened
 from ra_ir.check.rules import separations
 from ra_ir.function import UNDEFINED, Instruction
 from ra_opt.split.model.network import Network, ProgramPoint, Requirement
@@ -18,7 +19,7 @@ def late_uses(network: Network) -> Iterator[tuple[ProgramPoint, Requirement]]:
         for each in () if point.is_def else point.requirements:
             if (each.block, each.index) not in found:
                 instruction = network.function.blocks[each.block].instructions[each.index]
-                found[each.block, each.index] = _clear_of_defs(instruction)
+                found[each.block, each.index] = _clear_of_defs(loosened(instruction))
             if each.position in found[each.block, each.index]:
                 yield point, each
                 break

@@ -12,7 +12,7 @@ on a path from the anchor to it, and from it to the anchor.
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from ra_opt.solvers.program import ZERO, Variable
+from ra_opt.solvers.program import ONE, ZERO, Variable
 from ra_opt.split.model.network import ProgramPoint, Segment
 from ra_opt.split.model.relaxation import Relaxation
 
@@ -91,6 +91,8 @@ def _potentials(
 def _edits(model: Relaxation, step: Step) -> tuple[list[Variable], list[Variable]]:
     """The spills in a segment and its writes for one end, as a difference of two sums."""
     segment, end = step
+    if end in segment.optional:  # A tie that is not taken breaks the path, as an edit does.
+        return [ONE], [*model.tied(segment, end, False), *model.tied(segment, end, True)]
     across = model.across[segment]
     held = [hold.copies for hold in across.holds if hold.end is end]
     return [*model.state[end].count.values(), across.spills], held

@@ -4,7 +4,8 @@ An *instant* is a moment at which registers are counted: a block's entry, and ea
 write. A lane has a *program point* at each instant where its place matters: its def, a use, a clobber, a
 branch or a join. A *segment* runs from one point to the next, within one block or along one edge, so that all
 its edits have one weight. It has several ends where a lane is passed to several parameters, or is tied to a
-def and lives on. The points that segments connect form a *web*. Sets of units are bit masks here.
+def and lives on. A def that is tied in only some forms of its instruction is an *optional* end of a segment
+from each use that it may be tied to. The points that segments connect form a *web*. Sets of units are bit masks here.
 """
 
 from bisect import bisect_left, bisect_right
@@ -15,11 +16,13 @@ from functools import cached_property
 
 from ra_ir.analysis.flow import Flow
 from ra_ir.analysis.liveness import Liveness, defined_lanes, used_lanes
+from ra_ir.analysis.loosening import loosened
 from ra_ir.cost import Prices
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane, Operand
 from ra_ir.machine import Bank, RegisterClass, Unit
 from ra_ir.masks import Mask, mask_of
 from ra_opt.solvers.components import components
+from ra_opt.split.model.alternatives import Alternative, alternatives
 from ra_opt.split.model.constants import ConstantRanges
 
 Instant = int
@@ -36,6 +39,8 @@ class Requirement:
     units: Mask
     offset: int = 0
     """Which of the operand's lanes it is."""
+    narrower: frozenset[Mask] = frozenset()
+    """The registers that it has in some of its instruction's alternatives, where they are fewer."""
 
 
 @dataclass(eq=False, slots=True)
@@ -67,6 +72,8 @@ class Segment:
     """The units that are clobbered on leaving the start."""
     edge: int | None = None
     """Which of the block's edges it is, if its edits would need a block of their own."""
+    optional: dict[ProgramPoint, list[int]] = field(default_factory=dict)
+    """The ends that are defs tied to the lane in only some alternatives, each with the numbers of those."""
 
 
 SplitPoint = tuple[Lane, int, int]
@@ -95,6 +102,8 @@ class Network:
         self.points: list[ProgramPoint] = []
         self.points_of: dict[Lane, list[ProgramPoint]] = defaultdict(list)
         self.segments: list[Segment] = []
+        self.alternatives: dict[tuple[int, int], list[Alternative]] = {}
+        """For each instruction that has several forms, by block and index."""
         self.parameters = {lane for block in function.blocks for lane in block.parameters}
         self._masks: dict[object, Mask] = {}
         self._split_points: dict[tuple[int, int], set[Lane]] = defaultdict(set)
@@ -245,16 +254,28 @@ class Network:
         requirements: dict[Lane, list[Requirement]] = {lane: [] for lane in sorted(stopped)}
         defs: list[ProgramPoint] = []
         tied: dict[Lane, list[ProgramPoint]] = defaultdict(list)
+        optional: dict[Lane, dict[ProgramPoint, list[int]]] = defaultdict(dict)
+        ways: list[Alternative] = []
+        if instruction.has_forms:
+            ways = self.alternatives[block, index] = alternatives(
+                self.prices, instruction, self.operand_units
+            )
+            instruction = loosened(instruction)
         for position, operand in enumerate(instruction.operands):
             for offset, lane in enumerate(operand.lanes):
                 units = self.operand_units(instruction, operand, offset)
                 requirement = Requirement(block, index, position, operand, units, offset)
+                if ways:
+                    requirement.narrower = frozenset(each.units[position] for each in ways) - {0, units}
                 if operand.is_def:
                     point = self._point(lane, instant + 1, block, operand.cls.bank)
                     point.is_def, point.requirements = True, [requirement]
                     defs.append(point)
                     if operand.tied is not None:
                         tied[instruction.operands[operand.tied].lanes[offset]].append(point)
+                    for number, way in enumerate(ways) if operand.tied is None else ():
+                        if (use := way.instruction.operands[position].tied) is not None:
+                            optional[instruction.operands[use].lanes[0]].setdefault(point, []).append(number)
                     point.usable = requirement.units
                 elif lane != UNDEFINED:
                     requirements.setdefault(lane, []).append(requirement)
@@ -275,7 +296,7 @@ class Network:
                 ):
                     lost |= 0 if each.requirements[0].operand.stack_price is not None else each.usable
             self._close(lane, live.pop(lane, (None, 0)), [point], block, instant)
-            ends, lives_on = tied.get(lane, []), last_use[lane] > index
+            ends, lives_on = [*tied.get(lane, ()), *optional.get(lane, ())], last_use[lane] > index
             if lives_on and (ends or lane in self._split_points.get((block, index), ())):
                 point_after = self._point(lane, instant + 1, block)
                 point_after.usable &= ~lost
@@ -284,7 +305,7 @@ class Network:
             elif lives_on:
                 live[lane] = point, lost
             if ends:
-                self._segment(Segment(lane, point, ends, block, range(0), None))
+                self._segment(Segment(lane, point, ends, block, range(0), None, optional=optional[lane]))
         live.update({each.lane: (each, 0) for each in defs if last_use.get(each.lane, 0) > index})
 
     def _add_edge(self, block: int, index: int, live: dict[Lane, _Open]) -> None:

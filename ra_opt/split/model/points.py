@@ -51,9 +51,13 @@ class PointModel:
         self.state: dict[ProgramPoint, PointVariables] = {}
         self.on_stack: dict[tuple[int, int, int], Variable] = {}
         """For each operand that may be on the stack, by block, instruction and position, whether it is."""
+        self.taken: dict[tuple[int, int], list[Variable]] = {}
+        """For each alternative of an instruction that has several forms, whether it is taken."""
+        self._sums: dict[tuple[Variable, ...], Variable] = {}
         self._rates: dict[Lane, Rates] = {}
         self._leaving = self._lanes_that_may_leave()
         self.add_stack_operands()
+        self.add_alternatives()
         for point in budget.during(network.points):
             self.focus(point)
             self.add_point(point)
@@ -134,6 +138,8 @@ class PointModel:
         program = self.program
         for number, block in enumerate(self.function.blocks if self.prices.stack_slots != 0 else ()):
             for index, instruction in enumerate(block.instructions):
+                if instruction.has_forms:
+                    continue
                 chosen: dict[int, Variable] = {}
                 for position, operand in enumerate(instruction.operands):
                     if operand.stack_price is not None:
@@ -153,6 +159,41 @@ class PointModel:
                 for one, other in pairs:
                     program.at_most(one, other)
                     program.at_most(other, one)
+
+    def add_alternatives(self) -> None:
+        program = self.program
+        for (block, index), ways in self.network.alternatives.items():
+            operands = self.function.blocks[block].instructions[index].operands
+            # Ties put all the lanes in one web.
+            tied = (operands[at].lanes[0] for each in ways for at, _ in each.ties)
+            program.owner = Owner(next(tied, -1), block, block, block)
+            taken = [program.variable(1, self.prices.block_weight(block) * each.price) for each in ways]
+            self.taken[block, index] = taken
+            program.at_most(taken, [ONE])
+            program.at_most([ONE], taken)
+            for position in range(len(operands)):
+                stacked = (variable for variable, each in zip(taken, ways) if position in each.stacked)
+                self.on_stack[block, index, position] = self._any(tuple(stacked))
+
+    def _any(self, exclusive: tuple[Variable, ...]) -> Variable:
+        """The sum of some alternatives of one instruction."""
+        if len(exclusive) < 2:
+            return exclusive[0] if exclusive else ZERO
+        if exclusive not in self._sums:
+            self._sums[exclusive] = total = self.program.variable()
+            self.program.at_most([total], exclusive)
+            self.program.at_most(exclusive, [total])
+        return self._sums[exclusive]
+
+    def tied(self, segment: Segment, end: ProgramPoint, on_stack: bool) -> list[Variable]:
+        """The alternatives in which an optional end has a register of the segment's lane, or a slot."""
+        own = end.requirements[0]
+        ways, taken = self.network.alternatives[own.block, own.index], self.taken[own.block, own.index]
+        return [taken[at] for at in segment.optional[end] if (own.position in ways[at].stacked) == on_stack]
+
+    def slots_arriving(self, segment: Segment, end: ProgramPoint) -> list[Variable]:
+        """How many of the slots at one of a segment's ends it has to fill, as a sum."""
+        return self.tied(segment, end, True) if end in segment.optional else [self.state[end].stacked]
 
     def operand_on_stack(self, requirement: Requirement) -> Variable:
         return self.on_stack.get((requirement.block, requirement.index, requirement.position), ZERO)
@@ -205,6 +246,16 @@ class PointModel:
 
     def add_requirements(self, point: ProgramPoint) -> None:
         state = self.state[point]
+        for requirement in point.requirements:
+            for units in sorted(requirement.narrower):
+                site = requirement.block, requirement.index
+                ways = zip(self.taken[site], self.network.alternatives[site])
+                confined = [
+                    taken
+                    for taken, each in ways
+                    if 0 != (own := each.units[requirement.position]) == own & units
+                ]
+                self.program.at_most(confined, [count for pool, count in state.count.items() if pool & units])
         for requirement in () if point.is_def else point.requirements:
             on_stack = self.operand_on_stack(requirement)
             suitable = [variable for pool, variable in state.count.items() if pool & requirement.units]

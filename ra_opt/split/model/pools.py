@@ -24,8 +24,9 @@ class Pools:
         for point in network.points:
             whole = network.bank_units[point.bank.name]
             for requirement in point.requirements:
-                if requirement.units != whole and 0 < requirement.units.bit_count() <= NARROW:
-                    seeds[requirement.units].append(point)
+                for units in requirement.units, *requirement.narrower:
+                    if units != whole and 0 < units.bit_count() <= NARROW:
+                        seeds[units].append(point)
             if not point.is_def and 0 != point.usable != whole:
                 seeds[point.usable].append(point)
                 survivors.update([point.usable] if (whole & ~point.usable).bit_count() > 2 else [])

@@ -55,11 +55,15 @@ class Relaxation(PointModel):
         self.unseen_writes: dict[Segment, list[Variable]] = defaultdict(list)
         """The writes that a segment pays for, though they leave the lane in no register at its ends."""
         self.jumps: dict[tuple[int, int | None], Variable] = {}
+        self._tied: dict[tuple[ProgramPoint, Mask], list[Variable]] = defaultdict(list)
+        """For a pool of an optional end, the holds that may bring its register."""
         for segment in budget.during(network.segments):
             self.focus(segment)
             self.add_segment(segment)
         for point in network.points:
             self.add_requirements(point)
+        for (end, pool), held in self._tied.items():
+            self.program.at_most(held, [self.state[end].count[pool]])
         for point, use in self.capacities.late_uses:
             self.add_late_use(point, use)
         self.capacities.add_rows(budget)
@@ -94,6 +98,9 @@ class Relaxation(PointModel):
         price = 0 if fixed else int((segment.weight or 0) * self.rates(segment.lane).write)
         before = self.state[segment.start].count if segment.start else {}
         for end in segment.ends:
+            if end in segment.optional:
+                holds += self.add_optional_holds(segment, end, before)
+                continue
             for target, after in self.state[end].count.items():
                 sources = [source for source in before if source & target & ~segment.lost]
                 if len(sources) == 1 and (fixed or self._undisturbed(segment, sources[0], after)):
@@ -120,6 +127,22 @@ class Relaxation(PointModel):
                 program.at_most(together, [variable])
         return holds
 
+    def add_optional_holds(
+        self, segment: Segment, end: ProgramPoint, before: dict[Mask, Variable]
+    ) -> list[Hold]:
+        """A def takes a register of the segment's lane if the alternative that is taken ties it so."""
+        tied = self.tied(segment, end, on_stack=False)
+        ways = [(source, target) for target in self.state[end].count for source in before if source & target]
+        if len(ways) == 1 == len(tied):
+            held = tied
+        else:
+            held = [self.program.variable() for _ in ways if tied]
+            self.program.at_most(held, tied)
+            self.program.at_most(tied, held)
+        for (_, target), variable in zip(ways, held):
+            self._tied[end, target].append(variable)
+        return [Hold(end, source, target, variable) for (source, target), variable in zip(ways, held)]
+
     def _undisturbed(self, segment: Segment, source: Mask, after: Variable) -> bool:
         """Whether the lane is surely in this pool at the start, and nothing can gain by its leaving."""
         return (
@@ -144,10 +167,13 @@ class Relaxation(PointModel):
 
     def add_fixed_segment(self, segment: Segment) -> None:
         before = self.state[segment.start] if segment.start else PointVariables({}, ZERO)
-        after = [self.state[end] for end in segment.ends]
-        self.program.at_most([state.stacked for state in after], [before.stacked])
-        for state in after if self.may_be_absent(segment.lane) else ():
-            self.program.at_most([state.resident], [before.resident])
+        slots = [each for end in segment.ends for each in self.slots_arriving(segment, end)]
+        self.program.at_most(slots, [before.stacked])
+        for end in segment.ends if self.may_be_absent(segment.lane) else ():
+            resident = (
+                self.tied(segment, end, False) if end in segment.optional else [self.state[end].resident]
+            )
+            self.program.at_most(resident, [before.resident])
 
     def add_fetches(self, segment: Segment, across: SegmentVariables) -> list[Variable]:
         """Price the first write of a lane that does not stay. Return what says that an end is resident."""
@@ -236,9 +262,14 @@ class Relaxation(PointModel):
         if segment.start is None or (before := self.state[segment.start].ample) is None:
             return
         plus, minus = self.reloads[segment]
-        end = self.state[segment.ends[0]]
-        needed = ONE if len(segment.ends) > 1 else end.resident if end.ample is None else end.ample
-        self.program.at_most([needed, *minus], [before, *plus])
+        ends = [self.state[end] for end in segment.ends if end not in segment.optional]
+        for end in ends[:1]:
+            needed = ONE if len(ends) > 1 else end.resident if end.ample is None else end.ample
+            self.program.at_most([needed, *minus], [before, *plus])
+        for point in segment.optional if ends else ():
+            self.program.at_most(
+                [*self.tied(segment, point, False), *self.tied(segment, point, True)], [before]
+            )
 
     def add_detour(self, segment: Segment, across: SegmentVariables) -> None:
         """A lane that must leave one fixed register before the next is free goes through a third."""

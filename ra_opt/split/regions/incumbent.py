@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ra_ir.allocation import BlockAllocation
 from ra_ir.cost import Prices
 from ra_ir.function import EdgeSite
-from ra_ir.machine import STACK, Unit
+from ra_ir.machine import Unit
 from ra_opt.split.assign.demands import Demand, Misfit, undo_block, union
 from ra_opt.split.regions.chunks import ranks
 
@@ -134,10 +134,9 @@ class Incumbent:
         price = sum(prices.edit(edit) for edits in placed.before for edit in edits)
         written = {unit for edit in placed.edits() for unit in edit.target}
         for instruction, locations in zip(self.function.blocks[number].instructions, placed.operands):
+            price += sum(each for _, each in prices.operands(instruction, locations))
             for operand, location in zip(instruction.operands, locations):
-                if location[0] >= STACK:
-                    price += prices.stack_operand(operand)
-                elif operand.is_def:
+                if operand.is_def:
                     written.update(location)
         cost = price * prices.block_weight(number)
         for index, edits in enumerate(placed.edges):

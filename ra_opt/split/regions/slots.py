@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import count
 
 from ra_ir.allocation import BlockAllocation, Edit
+from ra_ir.check.rules import form_taken
 from ra_ir.machine import STACK, Location, Unit
 from ra_opt.solvers.components import components
 from ra_opt.split.assign.demands import Misfit
@@ -145,6 +146,7 @@ class _Webs:
         for index, instruction in enumerate(block.instructions if any(stack_locations(placed)) else ()):
             before[index] = self._number_edits(before[index], current)
             locations = list(operands[index])
+            instruction = form_taken(self.incumbent.function, instruction, operands[index]).instruction
             for position, operand in sorted(enumerate(instruction.operands), key=lambda each: each[1].is_def):
                 # A tied def stays in the web of its use.
                 anew = operand.is_def and operand.tied is None

@@ -9,7 +9,7 @@ from ra_opt.split.assign.bundles import Coalescer, Overlap
 from ra_opt.split.assign.intervals import IntervalAffinity, LiveInterval, LiveRange
 from ra_opt.split.model.adjacency.conflicts import PathCut
 from ra_opt.split.model.interference import add_interference_cut
-from ra_opt.split.model.network import Network, SplitPoint
+from ra_opt.split.model.network import Network, ProgramPoint, Segment, SplitPoint
 from ra_opt.split.model.refinement import InterferenceCut, Refinement, SwapCycleCut
 from ra_opt.split.model.relaxation import Relaxation
 from ra_opt.split.model.swap_cycles import add_swap_cycles
@@ -70,8 +70,9 @@ class CutPool(Refinement):
 
         for segment in network.segments:
             # The relaxation knows already that a segment with several ends needs several copies.
-            if len(segment.ends) == 1 and segment.lane not in network.liveness.constants:
-                end = segment.ends[0]
+            ends = [end for end in segment.ends if _is_usual(network, segment, end)]
+            if len(ends) == 1 and segment.lane not in network.liveness.constants:
+                end = ends[0]
                 if end.lane not in (segment.lane, UNDEFINED) and end.bank.copyable:
                     weight = (
                         network.prices.block_weight(segment.block)
@@ -111,3 +112,11 @@ class CutPool(Refinement):
             if strength == STRONGEST:
                 cut.lanes.update(lane for lane in home if webs[lane] == webs[anchor])
                 cut.anchors |= Counter(cut.lanes.intersection(network.function.blocks[block].parameters))
+
+
+def _is_usual(network: Network, segment: Segment, end: ProgramPoint) -> bool:
+    """Whether a segment leads to `end` if each instruction takes its first alternative in registers."""
+    if end not in segment.optional:
+        return True
+    ways = network.alternatives[end.block, end.requirements[0].index]
+    return next((at for at, each in enumerate(ways) if not each.stacked), 0) in segment.optional[end]

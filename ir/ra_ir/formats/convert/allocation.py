@@ -1,14 +1,17 @@
 """The allocation that a draft states. Whether it is legal is for the checker to say."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from ra_ir.allocation import Allocation, BlockAllocation, Edit
+from ra_ir.check.rules import operand_faults
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
 from ra_ir.formats.convert.names import Namespace, checked_bits
 from ra_ir.formats.convert.renaming import Position
+from ra_ir.formats.convert.value_classes import use_pair
 from ra_ir.formats.stored import located
-from ra_ir.function import Function, Operand
+from ra_ir.function import Function, Instruction, Operand
 from ra_ir.machine import WHOLE, Location
 
 
@@ -53,13 +56,31 @@ def assemble_allocation(
                 if (number, index) in copies:
                     edits += _moves(names, instruction)
                     continue
-                pairs = enumerate(zip(instruction.operands, next(kept).operands))
+                assembled = next(kept)
+                pairs = enumerate(zip(instruction.operands, assembled.operands))
                 operands.append(tuple(_location(names, instruction, at, *pair) for at, pair in pairs))
+                if instruction.commuted:
+                    _require_commuted(
+                        function, assembled, use_pair(instruction, instruction.commuted), operands[-1]
+                    )
             before.append(tuple(edits))
             edits = []
         on_edges = tuple(tuple(map(edit, edge.edits)) for edge in block.edges)
         blocks.append(BlockAllocation(tuple(operands), tuple(before), on_edges))
     return Allocation(tuple(blocks))
+
+
+def _require_commuted(
+    function: Function, instruction: Instruction, pair: tuple[int, int], locations: tuple[Location, ...]
+) -> None:
+    """Locations that fit no form at all are left to the checker."""
+    if pair not in instruction.commutes:
+        raise InputError(f"`{instruction.opcode}` is `commuted` in two operands that no `commutes` names")
+    exchanged = list(locations)
+    exchanged[pair[0]], exchanged[pair[1]] = locations[pair[1]], locations[pair[0]]
+    is_wrong = any(operand_faults(function, replace(instruction, commutes=()), tuple(exchanged)))
+    if is_wrong and not any(operand_faults(function, instruction, locations)):
+        raise InputError(f"`{instruction.opcode}` is `commuted`, but its locations fit only another form")
 
 
 def only_location(operand: Operand) -> Location | None:

@@ -11,7 +11,7 @@ from ra_ir.formats.convert import frequencies, unbounded
 from ra_ir.formats.convert.allocation import assemble_allocation, is_allocated
 from ra_ir.formats.convert.names import Namespace, checked_bits, with_bits
 from ra_ir.formats.convert.renaming import Position, build_ssa, renumber_values
-from ra_ir.formats.convert.value_classes import operand_index, value_classes
+from ra_ir.formats.convert.value_classes import operand_index, use_pair, value_classes
 from ra_ir.formats.stored import Stored, located
 from ra_ir.function import (
     UNDEFINED,
@@ -153,6 +153,7 @@ class _Assembler:
             ),
             tuple(frozenset(operand_index(stated, one) for one in each) for each in stated.stack_sets),
             line=stated.line,
+            commutes=tuple(use_pair(stated, each) for each in stated.commutes),
             **draft.plain(stated, draft.INSTRUCTION_ATTRIBUTES),
         )
 
@@ -232,7 +233,7 @@ def _is_plain_copy(copy: Instruction) -> bool:
         return False
     if len(target.lanes) != len(source.lanes):
         raise InputError(f"a copy cannot put {len(source.lanes)} lanes into {len(target.lanes)}")
-    if copy.attributes or copy.clobbers or copy.partial_clobber:
+    if copy.attributes or copy.clobbers or copy.partial_clobber or copy.has_forms:
         raise InputError('a copy has no attributes or clobbers; an ordinary instruction is written "copy"')
     return True
 

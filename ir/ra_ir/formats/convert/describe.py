@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import count
 
 from ra_ir.allocation import Edit
+from ra_ir.check.rules import form_taken
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
 from ra_ir.formats.convert import frequencies
@@ -130,6 +131,11 @@ class _Describer:
             for index, instruction in enumerate(stated.instructions):
                 instruction.before = self.edits(placed.before[index])
                 operands = block.instructions[index].operands
+                if commutes := block.instructions[index].commutes:
+                    form = form_taken(self.function, block.instructions[index], placed.operands[index])
+                    instruction.commuted = (
+                        form.exchanged and instruction.commutes[commutes.index(form.exchanged)]
+                    )
                 for each, operand, location in zip(instruction.operands, operands, placed.operands[index]):
                     if not self.terse or each.cls is None or location != only_location(operand):
                         each.at = self.spell(location)
@@ -160,6 +166,7 @@ class _Describer:
             ],
             [[refer(index) for index in sorted(each)] for each in instruction.stack_sets],
             opaque=instruction.opcode.lower() == draft.COPY,
+            commutes=[(refer(first), refer(second)) for first, second in instruction.commutes],
             **draft.plain(instruction, draft.INSTRUCTION_ATTRIBUTES),
         )
 

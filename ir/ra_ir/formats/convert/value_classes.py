@@ -19,6 +19,19 @@ from ra_ir.machine import Bank, RegisterClass
 Parts = list[draft.Part]
 
 
+def use_pair(
+    instruction: draft.Instruction, pair: tuple[draft.Reference, draft.Reference]
+) -> tuple[int, int]:
+    """The two uses that `pair` names, in their order. A value that is named twice stands for its first two."""
+    first, second = (operand_index(instruction, each, use=True) for each in pair)
+    if first == second and isinstance(pair[1], str):
+        uses = (
+            at for at, each in enumerate(instruction.operands) if each.whole == pair[1] and not each.is_def
+        )
+        second = next((at for at in uses if at != first), first)
+    return min(first, second), max(first, second)
+
+
 def operand_index(instruction: draft.Instruction, reference: draft.Reference, use: bool = False) -> int:
     """The operand that `reference` names. With `use`, defs are passed over, and the first match will do."""
     if isinstance(reference, int):

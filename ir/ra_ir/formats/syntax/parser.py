@@ -126,15 +126,23 @@ def _option(line: Line, instruction: draft.Instruction) -> None:
         line.expect("to")
         instruction.partial_clobber = draft.PartialClobber(registers, line.integer("a number of bits"))
     elif line.take("apart") or line.take("apart-or-same"):
-        pair = line.enclosed(lambda: _reference(line))
-        if len(pair) != 2:
-            line.fail(f"{keyword} takes two operands")
-        instruction.apart.append(draft.Apart(pair[0], pair[1], keyword != "apart"))
+        instruction.apart.append(draft.Apart(*_pair(line, keyword), keyword != "apart"))
+    elif line.take("commutes"):
+        instruction.commutes.append(_pair(line, keyword))
+    elif instruction.commuted is None and line.take("commuted"):
+        instruction.commuted = _pair(line, keyword)
     elif line.take("stack-set"):
         instruction.stack_sets.append(line.enclosed(lambda: _reference(line)))
     elif not parse_attribute(line, instruction, draft.INSTRUCTION_ATTRIBUTES, option=True):
-        options = "clobbers", "trims", "apart", "apart-or-same", "stack-set"
+        options = "clobbers", "trims", "apart", "apart-or-same", "stack-set", "commutes"
         line.unexpected(f"{one_of(*options, *draft.INSTRUCTION_ATTRIBUTES)} before `(`")
+
+
+def _pair(line: Line, keyword: str) -> tuple[draft.Reference, draft.Reference]:
+    pair = line.enclosed(lambda: _reference(line))
+    if len(pair) != 2:
+        line.fail(f"{keyword} takes two operands")
+    return pair[0], pair[1]
 
 
 def _at_operand(line: Line) -> bool:

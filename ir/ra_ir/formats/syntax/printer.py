@@ -78,7 +78,9 @@ def _tail(instruction: draft.Instruction, start: int) -> str:
     for apart in instruction.apart:
         text += f" apart{'-or-same' * apart.or_same_start}({_references(apart.first, apart.second)})"
     text += "".join(f" stack-set({_references(*each)})" for each in instruction.stack_sets)
-    return " ".join((text, *print_attributes(instruction, draft.INSTRUCTION_ATTRIBUTES, option=True)))
+    text += "".join(f" commutes({_references(*each)})" for each in instruction.commutes)
+    text = " ".join((text, *print_attributes(instruction, draft.INSTRUCTION_ATTRIBUTES, option=True)))
+    return f"{text} commuted({_references(*instruction.commuted)})" if instruction.commuted else text
 
 
 def _operand(operand: draft.Operand) -> str:

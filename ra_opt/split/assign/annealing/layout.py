@@ -10,7 +10,7 @@ from itertools import accumulate, combinations
 from typing import NamedTuple
 
 from ra_ir.allocation import Allocation
-from ra_ir.check.rules import separations
+from ra_ir.check.rules import form_taken, separations
 from ra_ir.cost import written_units
 from ra_ir.errors import GaveUp
 from ra_ir.function import UNDEFINED, EdgeSite, Lane
@@ -156,6 +156,7 @@ class Layout:
     def _add_instruction(self, block: int, index: int, exits: list[Placed]) -> None:
         instruction, placed = self.function.blocks[block].instructions[index], dict[int, Placed]()
         locations = self.allocation.blocks[block].operands[index]
+        instruction = form_taken(self.function, instruction, locations).instruction
         for position, (operand, location) in enumerate(zip(instruction.operands, locations)):
             if operand.cls.bank == self.bank:
                 lost = instruction.destroys(operand.cls.bits) if operand.late else frozenset()

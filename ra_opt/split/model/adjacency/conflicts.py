@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ra_ir.analysis.loosening import loosened
 from ra_ir.check.rules import separations
 from ra_ir.function import UNDEFINED, Instruction, Lane
 from ra_ir.machine import Bank
@@ -70,7 +71,7 @@ class Operands:
         self._first_fixed: dict[Bank, OperandAt] = {}
         for number, block in enumerate(network.function.blocks):
             for index, instruction in enumerate(block.instructions):
-                self._add_instruction(number, index, instruction)
+                self._add_instruction(number, index, loosened(instruction))
 
     def _add_instruction(self, block: int, index: int, instruction: Instruction) -> None:
         operands, network = instruction.operands, self.network
