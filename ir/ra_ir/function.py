@@ -120,7 +120,7 @@ class Instruction:
         return tuple(distinct.values())
 
     def _exchanged(self, first: int, second: int) -> "Instruction":
-        """Each of two uses keeps its index, its lanes and the bits that it reads, and takes the other's rules."""
+        """Each of two uses keeps its index, its lanes and its bits, and takes the other's rules."""
 
         def other(index: int) -> int:
             return {first: second, second: first}.get(index, index)
@@ -163,8 +163,8 @@ class Instruction:
 class Form:
     """One way to write an instruction. Forms differ only in what they ask of the operands' locations.
 
-    Every operand keeps its index and its lanes. So data flow is the same in all forms, and the locations of an
-    allocation say which form it takes (`ra_ir.check.rules.form_taken`).
+    Every operand keeps its index and its lanes. So data flow is the same in all forms, and the locations of
+    an allocation say which form it takes (`ra_ir.check.rules.form_taken`).
     """
 
     instruction: Instruction

@@ -164,7 +164,7 @@ class Variant(NamedTuple):
 
 
 def variants(instruction: Instruction) -> list[Variant]:
-    """The forms of an instruction, worked out apart from `Instruction.forms`: here it is the values that move."""
+    """An instruction's forms, not taken from `Instruction.forms`: here the values move, not the rules."""
     places = range(len(instruction.operands))
     orders = [tuple(places)]
     orders += (tuple(sum(pair) - at if at in pair else at for at in places) for pair in instruction.commutes)

@@ -5,6 +5,7 @@ meets. So most functions are feasible: the rest run out of stack, or have an edg
 """
 
 from dataclasses import replace
+from itertools import combinations
 from random import Random
 
 from hypothesis import strategies
@@ -33,6 +34,7 @@ TINY = {"registers": (1, 3), "blocks": (1, 3), "instructions": (0, 2), "second_b
 TIGHT_PERCENTS = {"fixed": 25, "stack_operands": 25, "early": 25, "ties": 30, "calls": 12, "loops": 60}
 """How often a tight function has each of these, where it can."""
 RANGED_PERCENTS = {"concat": 50, "apart": 50, "loops": 50, "calls": 8, "fixed": 12}
+FORM_PERCENTS = {"ties": 70, "stack_operands": 30}
 FREQUENCIES = (ONCE, ONCE // 2, 10 * ONCE, ONCE // 10, 3 * ONCE, 0)
 
 
@@ -90,6 +92,7 @@ class _Generator:
         """The lane that the flag holds here."""
 
     def maybe(self, feature, percent):
+        percent = FORM_PERCENTS.get(feature, percent) if self.features.forms else percent
         return getattr(self.features, feature) and chance(self.rng, percent)
 
     def function(self, name):
@@ -138,9 +141,8 @@ class _Generator:
         instructions = [] if number else [self.instruction("args", 0, self.rng.randint(1, 3))]
         for _ in range(size(self.rng, self.features.instructions)):
             opcode = "call" if self.maybe("calls", 15) else "op"
-            instructions.append(
-                self.instruction(opcode, self.rng.randint(0, 3), self.rng.choice((1, 1, 1, 0, 2)))
-            )
+            uses = self.rng.randint(2 * self.features.forms, 3)
+            instructions.append(self.instruction(opcode, uses, self.rng.choice((1, 1, 1, 0, 2))))
         if ways_out == 1 and chance(self.rng, 75):
             instructions.append(Instruction("jump"))
         else:
@@ -233,7 +235,7 @@ class _Generator:
         if opcode != "args":
             late = {unit for operand, at in read if operand.late for unit in at}
             instruction = self.with_clobbers(instruction, late)
-        return self.with_stack_sets(instruction)
+        return self.with_forms(self.with_stack_sets(instruction))
 
     def use(self, read, fixing):
         cls = self.rng.choice(self.classes)
@@ -298,6 +300,19 @@ class _Generator:
             instruction,
             clobbers=frozenset(units),
             partial_clobber=PartialClobber(partly, NARROW) if partly else None,
+        )
+
+    def with_forms(self, instruction):
+        operands = instruction.operands
+        if not self.features.forms or any(len(each.lanes) > 1 for each in operands):
+            return instruction
+        uses = [index for index, each in enumerate(operands) if not each.is_def and not each.late]
+        pairs = [(a, b) for a, b in combinations(uses, 2) if operands[a].cls.bank == operands[b].cls.bank]
+        has_tie = any(each.tied is not None for each in operands)
+        return replace(
+            instruction,
+            commutes=tuple(pair for pair in pairs if chance(self.rng, 70)),
+            untied_price=self.rng.choice((0, 0, 1, 7)) if has_tie and chance(self.rng, 40) else None,
         )
 
     def with_stack_sets(self, instruction):

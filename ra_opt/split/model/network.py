@@ -5,7 +5,8 @@ write. A lane has a *program point* at each instant where its place matters: its
 branch or a join. A *segment* runs from one point to the next, within one block or along one edge, so that all
 its edits have one weight. It has several ends where a lane is passed to several parameters, or is tied to a
 def and lives on. A def that is tied in only some forms of its instruction is an *optional* end of a segment
-from each use that it may be tied to. The points that segments connect form a *web*. Sets of units are bit masks here.
+from each use that it may be tied to. The points that segments connect form a *web*.
+Sets of units are bit masks here.
 """
 
 from bisect import bisect_left, bisect_right

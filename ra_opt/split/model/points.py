@@ -249,12 +249,8 @@ class PointModel:
         for requirement in point.requirements:
             for units in sorted(requirement.narrower):
                 site = requirement.block, requirement.index
-                ways = zip(self.taken[site], self.network.alternatives[site])
-                confined = [
-                    taken
-                    for taken, each in ways
-                    if 0 != (own := each.units[requirement.position]) == own & units
-                ]
+                masks = (each.units[requirement.position] for each in self.network.alternatives[site])
+                confined = [taken for taken, own in zip(self.taken[site], masks) if own and not own & ~units]
                 self.program.at_most(confined, [count for pool, count in state.count.items() if pool & units])
         for requirement in () if point.is_def else point.requirements:
             on_stack = self.operand_on_stack(requirement)

@@ -22,7 +22,7 @@ Parts = list[draft.Part]
 def use_pair(
     instruction: draft.Instruction, pair: tuple[draft.Reference, draft.Reference]
 ) -> tuple[int, int]:
-    """The two uses that `pair` names, in their order. A value that is named twice stands for its first two."""
+    """The two uses that `pair` names, in their order. A value named twice stands for its first two."""
     first, second = (operand_index(instruction, each, use=True) for each in pair)
     if first == second and isinstance(pair[1], str):
         uses = (
