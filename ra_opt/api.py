@@ -27,7 +27,8 @@ Input = Function | str | PathLike[str]
 def load(path: str | PathLike[str], **reading: Any) -> list[Function]:
     """The functions of a file or a folder. Any that the IR cannot express is left out, with a warning.
 
-    Keywords: `input_format`, `machine`, `stack_slots`, `target`, `cflags`, `llvm` and `through_mir`.
+    Keywords: `input_format`, `machine`, `stack_slots`, `target`, `cflags`, `llvm`, `through_mir` and
+    `source_lines`.
     """
     functions = []
     for source in _sources(path, Reading(**reading), [OPTIMAL]):
@@ -73,6 +74,7 @@ def compare(
     a name, or any callable that takes a `Function` and returns an `Allocation`. `baselines` maps further
     names to options for LLVM's allocator.
     """
+    options.setdefault("source_lines", True)
     reading = Reading(
         **{each.name: options.pop(each.name) for each in fields(Reading) if each.name in options}
     )

@@ -64,6 +64,8 @@ class Reading:
     """A version, or the folder of a build or an installation."""
     through_mir: bool = False
     """Whether LLVM's input goes through MIR text even where the plugin could be built."""
+    source_lines: bool = False
+    """Whether functions get their source lines and names of variables, for which C is compiled twice."""
     baselines: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Further allocators, by name: LLVM's, with these options."""
 

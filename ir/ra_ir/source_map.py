@@ -1,5 +1,6 @@
 """Where a function came from in its author's source. It is for reports alone, and changes no allocation."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +13,10 @@ class SourceFile(NamedTuple):
     """What a relative name is relative to."""
     md5: str = ""
     """Of its content when it was compiled, in hexadecimal, if that is known."""
+
+
+def md5_of(content: bytes) -> str:
+    return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
 class Position(NamedTuple):

@@ -17,12 +17,13 @@ from ra_ir.result import Result, Space, Status
 from ra_opt.batch.fingerprints import Inputs
 from ra_opt.batch.renames import find_renames, is_gone
 from ra_opt.batch.reuse import Reusable
-from ra_opt.batch.store import Key, Record, Store, digest
+from ra_opt.batch.store import Key, Record, Store, digest, source_digest
 from ra_opt.driver.job import Given, Job, name_of
 from ra_opt.driver.planning import plan
 from ra_opt.driver.source import Source
 from ra_opt.options import OPTIMAL, Choice, Options, Z3Check
 from ra_opt.smt import Verdict
+from ra_reports.causes import explained
 
 DECISIVE_OPTIONS = "objective", "model", "seed", "deterministic"
 """Results that differ in one of these answer another question, or could not be repeated."""
@@ -103,7 +104,9 @@ class Agenda:
                     job = self._renewal(job, record, sources[key[0]])
             if job.allocators:
                 self.jobs.setdefault(shared.setdefault(self._question(key, job), job), {})[key] = job.file
-            elif key in self._identities and self._identities[key] not in self._reusable:
+                continue
+            self._follow_source(key)
+            if key in self._identities and self._identities[key] not in self._reusable:
                 self._reusable.keep(self._identities[key], self._load(key))
         if gone := sorted({file for file, _ in store.records.keys() - set(self.keys) if is_gone(file)}):
             self.tell(f"the folder also keeps the results of files that are gone: {_some_of(gone)}")
@@ -116,12 +119,24 @@ class Agenda:
         for place, (key, file) in enumerate(self.jobs[job].items()):
             record = self.store.records.get(key)
             baselines = {**(record.baselines if record else {}), **digests}
-            self._save(key, _copies(rows, file, key[1]) if place else rows, baselines)
+            self._save(key, self._copies(rows, file, key) if place else rows, baselines)
 
     def _save(self, key: Key, rows: Sequence[Result], baselines: Mapping[str, str]) -> None:
         content = self._inputs.contents[key]
         function = content if isinstance(content, Function) else None
         self.store.save(key, self._inputs.fingerprints[key], function, rows, baselines)
+
+    def _copies(self, rows: Sequence[Result], file: str | None, key: Key) -> list[Result]:
+        """An equal function's rows, with this one's names and source lines."""
+        content = self._inputs.contents[key]
+        copies = [replace(each, file=file, function=key[1], seconds=0.0) for each in rows]
+        return explained(content, copies) if isinstance(content, Function) else copies
+
+    def _follow_source(self, key: Key) -> None:
+        """An unchanged function may stand on other lines than when it was stored."""
+        function, record = self._inputs.contents[key], self.store.records.get(key)
+        if record and isinstance(function, Function) and source_digest(function) not in (None, record.source):
+            self._save(key, explained(function, self._load(key)), record.baselines)
 
     def _copy_from_equal_functions(self, planned: Mapping[Key, Job]) -> None:
         """A function that is new in one file, such as an inline one, may have been done for another."""
@@ -133,7 +148,9 @@ class Agenda:
         for key in keys:
             twin = done.get(self._identity(key))
             if twin and key not in records and not _changed_baselines(planned[key], records[twin]):
-                self._save(key, _copies(self._load(twin), planned[key].file, key[1]), records[twin].baselines)
+                self._save(
+                    key, self._copies(self._load(twin), planned[key].file, key), records[twin].baselines
+                )
 
     def _identity(self, key: Key) -> str:
         """Where this is equal, an allocation of one function is one of the other."""
@@ -243,10 +260,6 @@ class Agenda:
             return replace(row, allocation=None)
 
         return list(map(translated, rows))
-
-
-def _copies(rows: Sequence[Result], file: str | None, function: str) -> list[Result]:
-    return [replace(each, file=file, function=function, seconds=0.0) for each in rows]
 
 
 def _baseline_digests(job: Job) -> dict[str, str]:

@@ -21,12 +21,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ra_ir.amounts import dump_json, load_json
 from ra_ir.errors import InputError
 from ra_ir.formats.json_form import read_json, write_json
 from ra_ir.formats.stored import Stored
 from ra_ir.function import Function
 from ra_ir.result import Result
+from ra_ir.source_map import SourceMap
 from ra_opt.batch import reuse
 from ra_opt.driver.files import DRAFT_PREFIX, write_whole
 from ra_opt.driver.pipeline import versions
@@ -48,6 +51,8 @@ class Record:
     """Without their allocations, which `Store.load` fetches."""
     baselines: Mapping[str, str]
     """A digest of what each of LLVM's allocators gave and, for `optimal`, of what it had from greedy."""
+    source: str | None = None
+    """A digest of the function's source map, if it has one."""
 
     @property
     def is_of_this_version(self) -> bool:
@@ -101,6 +106,7 @@ class Store:
             "baselines": baselines,
             "allocations": [json.loads(write_json([each])) for each in stored],
             "colourings": [each.colouring for each in results],
+            "source": msgspec.to_builtins(function and function.source),
         }
         self._write(content)
         self._append(_lines(results))
@@ -143,7 +149,8 @@ class Store:
                 replace(row, colouring=each) for row, each in zip(results, content["colourings"])
             )
         allocated = (replace(row, allocation=each.allocation) for row, each in zip(results, stored))
-        return stored[0].function, tuple(allocated)
+        source = msgspec.convert(content.get("source"), SourceMap | None)
+        return replace(stored[0].function, source=source), tuple(allocated)
 
     def remove(self, key: Key) -> None:
         self._path(key).unlink()
@@ -183,6 +190,10 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
+def source_digest(function: Function) -> str | None:
+    return function.source and digest(msgspec.to_builtins(function.source))
+
+
 def _lines(results: Sequence[Result]) -> str:
     return "".join(dump_json(each.to_json()) + "\n" for each in results)
 
@@ -190,7 +201,8 @@ def _lines(results: Sequence[Result]) -> str:
 def _record(content: Mapping[str, Any]) -> Record:
     (file, name), results = content["key"], tuple(map(Result.from_json, content["results"]))
     baselines = content.get("baselines", {})
-    return Record((file, name), int(content["serial"]), content["fingerprint"], results, baselines)
+    source = content.get("source") and digest(content["source"])
+    return Record((file, name), int(content["serial"]), content["fingerprint"], results, baselines, source)
 
 
 def _read_record(path: Path) -> Record:

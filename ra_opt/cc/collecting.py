@@ -15,18 +15,19 @@ from ra_opt.driver.files import draft_of
 from ra_opt.options import SUFFIXES
 
 
-def collect(compiler: Compiler, folder: Path) -> None:
+def collect(compiler: Compiler, folder: Path, source_lines: bool = True) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot be made a folder: {error.strerror}", str(folder)) from None
     path = folder / _file_name(compiler.command)
     path.unlink(missing_ok=True)
+    answers = compiler.survey() if source_lines else {}
     compilation = compiler.run()
     print_output(compilation)
     if compilation.records:
         with draft_of(path) as draft:
-            draft.write_bytes(plugin.dump(compilation.records))
+            draft.write_bytes(plugin.dump([each.with_survey(answers) for each in compilation.records]))
 
 
 def _file_name(command: Command) -> str:

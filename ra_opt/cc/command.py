@@ -29,6 +29,9 @@ class Step:
     def values(self, option: str) -> list[str]:
         return [word for before, word in pairwise(self.words) if before == option]
 
+    def without(self, *options: str) -> list[str]:
+        return [each for each in self.words if each not in options]
+
     @property
     def optimises(self) -> bool:
         levels = [each for each in self.words if re.fullmatch(r"-O(\d*|[szg]|fast)", each)]

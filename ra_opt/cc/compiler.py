@@ -27,9 +27,9 @@ class Compiler:
         chosen = own if llvm is None else find_llvm(llvm)
         if chosen.version != own.version:
             raise InputError(f"{name} is from LLVM {own.version}, but --llvm names {chosen}")
-        options = ["-load", str(build_plugin(chosen))]
+        self._load = ["-load", str(build_plugin(chosen))]
         self.command = command
-        self._words = command.with_options(options + ["-fcolor-diagnostics"] * _would_colour(command))
+        self._words = command.with_options(self._load + ["-fcolor-diagnostics"] * _would_colour(command))
         self._input = sys.stdin.buffer.read() if command.reads_standard_input else None
         os.environ["CCACHE_DISABLE"] = "1"  # A hit would bring back another run's registers.
 
@@ -40,6 +40,19 @@ class Compiler:
         except InputError as error:
             raise CompilerFailed(error.cause) from None
         return compilation
+
+    def survey(self) -> dict[tuple[str, str], str]:
+        """Run each compilation with debug information and no output, to learn its source lines.
+
+        The real command must follow, and so overwrite any second file, such as a list of dependencies.
+        """
+        options = [*self._load, "-debug-info-kind=constructor", "-dwarf-version=5", "-w"]
+        options += ["-mllvm", plugin.SURVEY_OPTION, "-emit-codegen-only", "-o", os.devnull]
+        answers: dict[tuple[str, str], str] = {}
+        for step in self.command.compilations:
+            if not Path(step.words[-1]).is_fifo():  # A pipe can be read only once.
+                answers |= plugin.survey([*step.without("-emit-obj", "-S"), *options], self._input or b"")
+        return answers
 
     def run_stock(self) -> int:
         """Run the command as it was given, and return its exit status as a shell would."""

@@ -23,7 +23,7 @@ def add_parsers(commands: Commands) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster, which must be trusted")
     add_allocators(parser)
     add_common(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, source_lines=True)
 
 
 def run(arguments: argparse.Namespace) -> int:

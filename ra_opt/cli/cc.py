@@ -41,6 +41,7 @@ def add_parsers(commands: Commands) -> None:
     )
     add = parser.add_argument
     add("--log", type=Path, metavar="FILE", help="append a line of JSON for each function")
+    add("--no-source-lines", action="store_true", help="with --collect, do not compile twice to learn them")
     add("--allocator", default=OPTIMAL, metavar="NAME", help="optimal (the default), irc or linear-scan")
     add("--llvm", metavar="VERSION|PREFIX", help="the compiler's LLVM, if its headers are not beside it")
     add_choice(add)
@@ -77,7 +78,7 @@ def _compile(compiler: "Compiler", arguments: argparse.Namespace, options: Optio
     if arguments.collect:
         from ra_opt.cc.collecting import collect
 
-        collect(compiler, arguments.collect)
+        collect(compiler, arguments.collect, not arguments.no_source_lines)
     else:
         from ra_opt.cc.allocating import Settings, allocate
 

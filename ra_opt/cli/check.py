@@ -25,7 +25,7 @@ def add_parsers(commands: Commands) -> None:
     parser.add_argument("input", metavar="INPUT", help="the functions before allocation")
     parser.add_argument("allocated", metavar="ALLOCATED", help="the same after it: .ra, .json or .mir")
     add_common(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, source_lines=True)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -30,7 +30,7 @@ def add_parsers(commands: Commands) -> None:
         help="exit with 1 if an allocator's gap to the bound, over all functions, is larger",
     )
     add_common(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, source_lines=True)
 
 
 def run(arguments: argparse.Namespace) -> int:

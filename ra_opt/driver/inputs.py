@@ -10,6 +10,8 @@ from ra_ir.formats.json_form import read_json
 from ra_ir.formats.machines import load_machine
 from ra_ir.formats.stored import read_file
 from ra_ir.formats.text import read_text
+from ra_ir.function import Function
+from ra_ir.source_map import Position, SourceFile, SourceMap, md5_of
 from ra_opt.driver.graph_problem import GraphProblem
 from ra_opt.driver.source import Source
 from ra_opt.driver.workers.pool import side_by_side
@@ -17,6 +19,8 @@ from ra_opt.driver.workers.worker import Fault, Parent, Worker
 from ra_opt.options import SUFFIXES, Options, Reading
 
 OWN_FORMATS = {"ra": read_text, "json": read_json}
+_WRITTEN_BY_HAND = "ra", "mir"
+"""The formats in which the file itself is the source, so that its lines are those to report."""
 _FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 
 
@@ -77,7 +81,27 @@ def _read_in_worker(_: Parent, path: Path, reading: Reading, allocators: Collect
 
 def read_source(path: Path, reading: Reading, allocators: Collection[object] = ()) -> Source:
     """Read a file, and run on it those of `allocators` that are LLVM's. `optimal` starts from greedy."""
-    name, file = format_of(path, reading), str(path)
+    source = _read(path, name := format_of(path, reading), reading, allocators)
+    if not reading.source_lines or name not in _WRITTEN_BY_HAND:
+        return source
+    file = SourceFile(str(path), str(Path.cwd()), md5_of(path.read_bytes()))
+    contents = (
+        _with_own_lines(each, file) if isinstance(each, Function) else each for each in source.contents
+    )
+    return replace(source, contents=tuple(contents))
+
+
+def _with_own_lines(function: Function, file: SourceFile) -> Function:
+    lines = tuple(
+        tuple((Position(0, each.line),) if each.line else () for each in block.instructions)
+        for block in function.blocks
+    )
+    start = next((each[0] for block in lines for each in block if each), None)
+    return replace(function, source=start and SourceMap((file,), start, lines))
+
+
+def _read(path: Path, name: str, reading: Reading, allocators: Collection[object]) -> Source:
+    file = str(path)
     if name in OWN_FORMATS:
         machine = load_machine(reading.machine) if reading.machine else None
         stored = OWN_FORMATS[name](read_file(path), file, machine, reading.stack_slots)

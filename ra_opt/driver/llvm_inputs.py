@@ -8,7 +8,7 @@ from pathlib import Path
 from ra_ir.errors import InputError
 from ra_ir.formats.machines import with_stack_slots
 from ra_ir.llvm.module import Module
-from ra_ir.llvm.opening import open_collected, open_module, open_with_plugin
+from ra_ir.llvm.opening import add_source_lines, open_collected, open_module, open_with_plugin
 from ra_ir.llvm.recorded import PluginModule, Recording
 from ra_ir.llvm.toolchain.installation import find_llvm
 from ra_opt.driver.job import Given, Refusal
@@ -21,15 +21,19 @@ def read_with_llvm(path: Path, language: str, reading: Reading, allocators: Coll
         return source_of(open_collected(path), reading, allocators)
     llvm = None if reading.llvm is None else find_llvm(reading.llvm)
     opener = open_module if language == "mir" or reading.through_mir else open_with_plugin
-    return source_of(opener(path, reading.target, reading.cflags, language, llvm), reading, allocators)
+    module = opener(path, reading.target, reading.cflags, language, llvm)
+    if reading.source_lines and isinstance(module, PluginModule):
+        add_source_lines(module, reading.cflags, language)
+    return source_of(module, reading, allocators)
 
 
 def source_of(module: Module | Recording, reading: Reading, allocators: Collection[object]) -> Source:
     for each in module.functions:
         if reading.machine and each.machine.name != reading.machine:
             raise InputError(f"it is for {each.machine.name}, which --machine cannot change", module.file)
+    maps = module.source_maps() if reading.source_lines and isinstance(module, Recording) else {}
     functions = [
-        replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
+        replace(each, machine=with_stack_slots(each.machine, reading.stack_slots), source=maps.get(each.name))
         for each in module.functions
     ]
     contents: tuple[Content, ...] = (*functions, *(Refusal(*each) for each in module.refusals))

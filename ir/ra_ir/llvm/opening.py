@@ -64,6 +64,20 @@ def open_with_plugin(
         return PluginModule(str(path), *given)
 
 
+def add_source_lines(module: PluginModule, cflags: Sequence[str], language: str) -> None:
+    """C and C++ are compiled once more, with debug information. IR has its own, or none."""
+    if language not in tools.LANGUAGES:
+        return module.survey()
+    path, triple, flags = Path(module.file), module.triple, [*cflags, "-g", "-gdwarf-5"]
+    try:
+        ir, _ = tools.compile_source(
+            module.llvm, path, language, triple, target_for(triple), flags, lambda _: None
+        )
+    except InputError as error:
+        return module.warnings.append(f"there are no source lines, since with -g, {error.cause}")
+    return module.survey(ir)
+
+
 def open_collected(path: Path) -> Recording:
     """Read what `ra-opt cc --collect` has stored."""
     with located(str(path)):

@@ -13,6 +13,7 @@ from ra_ir.llvm.module import BASELINES, FILE_TYPES, OUT_OF_REGISTERS, RefusedFu
 from ra_ir.llvm.toolchain import tools
 from ra_ir.llvm.toolchain.installation import Llvm, require_success
 from ra_ir.llvm.toolchain.plugin_cache import build_plugin
+from ra_ir.source_map import SourceMap
 
 
 class Recording:
@@ -41,6 +42,17 @@ class Recording:
                 else f"its build used LLVM's {record.allocator} allocator"
             )
         )
+
+    def source_maps(self) -> dict[str, SourceMap]:
+        """For each function that has one. A fault in it costs a function its source lines, and no more."""
+        found = {}
+        for function in self.functions:
+            try:
+                if source := self.records[function.name].source_map:
+                    found[function.name] = source
+            except Exception as bug:
+                self.warnings.append(_bug(f"find the source lines of {function.name}", bug))
+        return found
 
     def _each(self, read_back: Callable[[plugin.Record], Allocation | str]) -> dict[str, Allocation | str]:
         found: dict[str, Allocation | str] = {each.name: each.reason for each in self.refusals}
@@ -78,6 +90,13 @@ class PluginModule(Recording):
                 else "with these options, LLVM does not allocate it where the plugin can see"
             )
         )
+
+    def survey(self, ir: str | None = None) -> None:
+        """Learn source lines from the module's debug information, or from that of `ir`, which is its twin."""
+        if "!DISubprogram" in (ir := ir or self._ir):
+            answers = plugin.survey([*self._command, plugin.SURVEY_OPTION, "-filetype=null"], ir.encode())
+            for name, each in self.records.items():
+                self.records[name] = each.with_survey(answers)
 
     def require_resumable(self) -> None:
         """Nothing stands in the way: llc never stops half way, as it does for MIR text."""

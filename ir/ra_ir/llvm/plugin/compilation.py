@@ -24,6 +24,9 @@ from ra_ir.llvm.plugin.record import Record, registers_of
 
 Choose = Callable[[Record], Allocation | None]
 
+SURVEY_OPTION = "-experimental-debug-variable-locations=false"
+"""LLVM's option for a `survey`. With it, variables name their registers on every target."""
+
 _SUSPECTS = 3
 """How many functions are blamed in turn for a compiler that fails, before all are declined."""
 _LONG_PATH = 80
@@ -63,6 +66,17 @@ def run(
         if plain and not suspects:
             return plain._replace(failures=session.failures)
     return done
+
+
+def survey(command: Sequence[str], stdin: bytes | None = None) -> dict[tuple[str, str], str]:
+    """What a command with debug information says of each function's source, by module and name.
+
+    Its output must be thrown away. If it fails, the functions that it did not reach are missing.
+    """
+    session = _Survey(command, None, stdin, None)
+    session.answers = {}
+    session.compile()
+    return session.answers
 
 
 def _complaint(process: subprocess.CompletedProcess[bytes]) -> str:
@@ -169,6 +183,17 @@ class _Session:
         except Exception as bug:  # Whatever goes wrong in ra-opt, the build must go on.
             self.failures[record.fingerprint] = f"{type(bug).__name__}: {bug}, which is a bug"
         return len(self.planned) > count
+
+
+class _Survey(_Session):
+    answers: dict[tuple[str, str], str]
+
+    def serve(self, channel: "_Channel") -> None:
+        heading = msgspec.json.decode(channel.read())
+        if heading["has_variables"]:
+            self.answers[heading["source"], heading["name"]] = channel.ask({"request": "source"})
+        else:
+            channel.ask({"request": "decline"})
 
 
 class _Channel(NamedTuple):

@@ -3,7 +3,7 @@
 import gzip
 import hashlib
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from ra_ir.function import Function
 from ra_ir.llvm.target.facts import TargetFacts
 from ra_ir.llvm.target.specs import target_for
 from ra_ir.llvm.target.tables import distil_registers
+from ra_ir.source_map import SourceMap
 
 if TYPE_CHECKING:
     from ra_ir.llvm.read.reader import LiftedFunction
@@ -48,6 +49,8 @@ class Record:
     description: str = field(repr=False)
     allocated: str | None = field(default=None, repr=False)
     """The code that LLVM's allocator made, unless ra-opt allocated the function."""
+    surveyed: str | None = field(default=None, repr=False)
+    """What a compilation with debug information said of its source, if there was one."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without what is cached."""
@@ -73,6 +76,22 @@ class Record:
         if not self.recomputes:
             return function
         return replace(function, omission="; ".join(filter(None, (function.omission, _SECOND_RUN))))
+
+    def with_survey(self, answers: Mapping[tuple[str, str], str]) -> "Record":
+        """A copy that keeps what is cached, which `replace` would lose."""
+        twin = object.__new__(Record)
+        vars(twin).update(vars(self), surveyed=answers.get((self.source, self.name)))
+        return twin
+
+    @property
+    def source_map(self) -> SourceMap | None:
+        from ra_ir.llvm.plugin.source import source_map
+
+        if self.surveyed is None:
+            return None
+        return source_map(
+            self.lifted, msgspec.json.decode(self.description)["listing"]["body"], self.surveyed
+        )
 
     @cached_property
     def recomputes(self) -> bool:

@@ -49,7 +49,7 @@ class Debug(NamedTuple):
     expression: int = 0
 
 
-class _Wanted(NamedTuple):
+class Wanted(NamedTuple):
     lane: Lane
     bits: int
 
@@ -63,7 +63,7 @@ class DebugWriter(Writer):
     def __init__(self, lifted: LiftedFunction, allocation: Allocation, debug: list[Debug]) -> None:
         super().__init__(lifted, allocation)
         self.debugs = debug
-        self.before, self.wanted = _wanted(lifted, debug)
+        self.before, self.wanted = wanted_lanes(lifted, debug)
         alike: dict[object, int] = {}
         self.leader = [
             at if any(isinstance(one, str) for one in wanted) else alike.setdefault((each[3:], wanted), at)
@@ -163,7 +163,7 @@ class DebugWriter(Writer):
             None if isinstance(each, str) else self.unit(each, now, later, unit) for each, unit in pairs
         )
 
-    def unit(self, wanted: _Wanted, now: State, later: State, known: Unit | None) -> Unit | None:
+    def unit(self, wanted: Wanted, now: State, later: State, known: Unit | None) -> Unit | None:
         def holds(state: State, unit: Unit) -> bool:
             return state.get(unit, {}).get(wanted.lane, 0) >= wanted.bits
 
@@ -198,9 +198,9 @@ def _is_news(units: Units, earlier: Iterable[Units]) -> bool:
     return any(unit is not None for unit in units) or any(in_slots)
 
 
-def _wanted(
+def wanted_lanes(
     lifted: LiftedFunction, debug: list[Debug]
-) -> tuple[dict[tuple[int, int], list[int]], list[tuple[_Wanted | str, ...]]]:
+) -> tuple[dict[tuple[int, int], list[int]], list[tuple[Wanted | str, ...]]]:
     """The debug instructions before each instruction of the IR, and the lanes that each of them names."""
     spots = _spots(lifted)
     watched: dict[tuple[int, int], dict[Variable, LaneBits]] = defaultdict(dict)
@@ -216,12 +216,12 @@ def _wanted(
     before, found = defaultdict(list), []
     for index, (each, registers) in enumerate(zip(debug, named)):
         block, effect = spot = spots[each.after]
-        wanted: list[_Wanted | str] = []
+        wanted: list[Wanted | str] = []
         for one in registers:
             if isinstance(one, str):
                 wanted.append(one)
             elif (lane := renamer.lane((held := watched[spot][one.variables[0]]).lane)) != UNDEFINED:
-                wanted.append(_Wanted(lane, min(one.cls.bits, renamer.bits(held), each.bits or WHOLE)))
+                wanted.append(Wanted(lane, min(one.cls.bits, renamer.bits(held), each.bits or WHOLE)))
             else:  # An argument that nothing reads has no lane, but is still where it arrived.
                 wanted.append(_AS_IT_IS if spot == (0, 1) and isinstance(one.variables[0], int) else _NOWHERE)
         before[block, counts[block][effect]].append(index)

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Listing.h"
+#include "Source.h"
 #include "llvm/BinaryFormat/Dwarf.h"
 #include "llvm/CodeGen/LiveDebugVariables.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
@@ -45,6 +45,24 @@ public:
         All.push_back(describe(*Next.Debug, Line));
         Entries.push_back(Next);
       }
+    }
+    return All;
+  }
+
+  // For each that was recovered and gives a variable's plain value, its name and how deeply it is inlined.
+  json::Array names() const {
+    json::Array All;
+    for (const Entry &Each : Entries) {
+      const MachineInstr &MI = *Each.Debug;
+      if (!MI.isNonListDebugValue() || MI.isIndirectDebugValue() || MI.getDebugExpression()->isComplex() ||
+          MI.getDebugVariable()->getName().empty()) {
+        All.push_back(nullptr);
+        continue;
+      }
+      unsigned Depth = 0;
+      for (const DILocation *At = MI.getDebugLoc()->getInlinedAt(); At; At = At->getInlinedAt())
+        ++Depth;
+      All.push_back(json::Array{text(MI.getDebugVariable()->getName()), Depth});
     }
     return All;
   }

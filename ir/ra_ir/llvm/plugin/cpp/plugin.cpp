@@ -96,7 +96,11 @@ public:
         Connection.write(describe(Code, *Request.getArray("classes")));
       else if (Kind == "variables")
         Connection.write(Debug.recover(result(getAnalysis<DebugPass>()), result(getAnalysis<MapPass>())));
-      else if (Kind == "decline") {
+      else if (Kind == "source") {
+        Connection.write(survey(Code, Debug));
+        Shared->Connection.reset();
+        return true;
+      } else if (Kind == "decline") {
         Shared->Second.emplace(Code);
         return false;
       } else {
@@ -117,12 +121,11 @@ private:
     for (const SubtargetFeatureKV &Feature : Subtarget.getAllProcessorFeatures())
       if (Subtarget.hasFeature(Feature.Value))
         Features.push_back(Feature.Key);
-    auto Text = [](StringRef Bytes) { return json::isUTF8(Bytes) ? Bytes.str() : json::fixUTF8(Bytes); };
     unsigned Size = 0;
     for (const MachineBasicBlock &Block : MF)
       Size += count_if(Block, [](const MachineInstr &MI) { return !MI.isDebugInstr(); });
-    return json::Object{{"name", Text(MF.getName())},
-                        {"source", Text(MF.getFunction().getParent()->getSourceFileName())},
+    return json::Object{{"name", text(MF.getName())},
+                        {"source", text(MF.getFunction().getParent()->getSourceFileName())},
                         {"size", Size},
                         {"processor", Subtarget.getCPU()},
                         {"triple", MF.getTarget().getTargetTriple().str()},
@@ -151,6 +154,20 @@ private:
         {"spills", Probe.spills()},
         {"folds", Probe.folds()},
         {"listing", Code.print()}};
+  }
+
+  // It uses up the debug instructions, so it is asked for only where the output is thrown away.
+  json::Object survey(Listing &Code, Variables &Debug) {
+    json::Object Source = sourceLines(Code);
+    Source["debug"] = Debug.recover(result(getAnalysis<DebugPass>()), result(getAnalysis<MapPass>()));
+    Source["names"] = Debug.names();
+    for (MachineBasicBlock &Block : Code.MF)
+      for (MachineInstr &MI : make_early_inc_range(Block))
+        if (MI.isDebugInstr())
+          MI.eraseFromParent();
+    static_cast<Pass &>(getAnalysis<DebugPass>()).releaseMemory();
+    static_cast<FunctionPass &>(getAnalysis<MapPass>()).runOnFunction(Code.MF.getFunction());
+    return Source;
   }
 
   void analyseAgain(MachineFunction &MF) {
@@ -188,6 +205,8 @@ public:
   explicit Report(std::shared_ptr<Session> Shared = {}) : PreservingPass(ID), Shared(std::move(Shared)) {}
 
   bool runOnMachineFunction(MachineFunction &MF) override {
+    if (!Shared->Connection)
+      return false;
     std::string Second = Shared->Second ? Shared->Second->finish() : "";
     Shared->Second.reset();
     json::Object Allocated = Shared->Code->print();
