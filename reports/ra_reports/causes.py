@@ -21,6 +21,7 @@ from ra_reports.standings import Comparison
 
 class Cause(StrEnum):
     SAVED_REGISTERS = "saved registers"
+    FRAME = "setting up the frame"
     REGISTERS = "registers used"
     NEEDLESS_SPILLS = "values spilled needlessly"
     HOT_SPILLS = "spills placed too hot"
@@ -36,6 +37,9 @@ _BY_KIND: dict[str, str] = {
     EditKind.SPILL: Cause.HOT_SPILLS,
     EditKind.RELOAD: Cause.HOT_RELOADS,
     EditKind.REMAT: Cause.HOT_CONSTANTS,
+    "swap": Cause.COPIES,
+    "untied": Cause.COPIES,
+    "frame": Cause.FRAME,
     "jump": Cause.JUMPS,
     "register": Cause.SAVED_REGISTERS,
 }
