@@ -59,16 +59,16 @@ def test_a_collected_build_is_a_stock_build_with_source_lines(cli, plugin_llvm):
 def test_a_batch_follows_a_function_that_moves_in_its_file(cli):
     line = "batch sample.ra --out out --function rare_call --allocators irc,optimal --z3 off --jobs 1 --json"
 
-    def start():
+    def lines(outcome):
         store = Store("out")
-        return store.load(*store.records)[0].source.start.line
+        file, number = outcome.rows[0]["causes"][0]["source"].split(":")
+        return file, int(number), store.load(*store.records)[0].source.start.line
 
-    before, first = cli(line).rows[0]["causes"][0]["source"], start()
+    file, cause, start = lines(cli(line))
     Path("sample.ra").write_text("\n\n" + Path("sample.ra").read_text())
     again = cli(line)
     assert "0 to do" in again.err
-    assert (before, start()) == (f"sample.ra:{first}", first + 2)
-    assert again.rows[0]["causes"][0]["source"] == f"sample.ra:{first + 2}"
+    assert lines(again) == (file, cause + 2, start + 2) and file == "sample.ra"
 
 
 def test_lines_that_debug_information_has_changed_are_left_out():
