@@ -37,7 +37,8 @@ def load(path: str | PathLike[str], **reading: Any) -> list[Function]:
                 warnings.warn(f"{source.file}: {each.name} is unsupported: {each.reason}", stacklevel=2)
             elif isinstance(each, Function):
                 greedy = source.greedy(each.name)
-                functions.append(replace(each, greedy=greedy.solution) if greedy else each)
+                own = greedy.solution if greedy and greedy.name == GREEDY else greedy
+                functions.append(replace(each, greedy=own))
             else:
                 raise InputError("a graph file holds no function: pass its path to `compare`", source.file)
     return functions
@@ -102,7 +103,9 @@ def _source_of(function: Function) -> Source:
         raise InputError(f"expected one Function, not {type(function).__name__}; `load` returns a list")
     if function.greedy is None:
         return Source(None, (prepare(function),))
-    baselines = {(GREEDY, function.name): Given(GREEDY, function.greedy, llvm_flags=())}
+    own = function.greedy
+    given = own if isinstance(own, Given) else Given(GREEDY, own, llvm_flags=())
+    baselines = {(given.name, function.name): given}
     return Source(None, (prepare(replace(function, greedy=None)),), baselines)
 
 

@@ -15,6 +15,7 @@ OPTIMAL = "optimal"
 GREEDY = "llvm-greedy"
 BASELINES = {GREEDY: "greedy", "llvm-basic": "basic", "llvm-pbqp": "pbqp"}
 """Our names for the allocators of LLVM, and its own."""
+REGALLOC2 = "regalloc2"
 
 SUFFIXES: dict[str, tuple[str, ...]] = {
     "ra": (".ra",),
@@ -25,6 +26,8 @@ SUFFIXES: dict[str, tuple[str, ...]] = {
     "c": (".c",),
     "cpp": (".cpp", ".cc", ".cxx"),
     "collected": (".collected",),
+    "wasm": (".wasm", ".wat"),
+    "regalloc2": (".regalloc2",),
     "dimacs": (".col",),
     "appel-george": (),
 }

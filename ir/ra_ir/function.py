@@ -221,7 +221,7 @@ class Function:
     omission: str | None = field(default=None, compare=False)
     """What the reader knows that every cost of this function leaves out. Each result repeats it."""
     greedy: object = field(default=None, compare=False, repr=False)
-    """If `ra_opt.load` read it through LLVM: greedy's allocation, unchecked, or why there is none."""
+    """From `ra_opt.load`: greedy's allocation, unchecked, or why there is none; or else regalloc2's."""
     source: SourceMap | None = field(default=None, compare=False, repr=False)
 
     @cached_property

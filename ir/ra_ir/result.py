@@ -102,8 +102,8 @@ class Result:
 
     @property
     def is_baseline(self) -> bool:
-        """Whether the allocator is LLVM's, as it comes or with options of the user's."""
-        return self.allocator.startswith("llvm-") or "baseline" in self.options
+        """Whether the allocator is regalloc2 or LLVM's, as it comes or with options of the user's."""
+        return self.allocator.startswith(("llvm-", "regalloc2")) or "baseline" in self.options
 
     def to_json(self) -> dict[str, Any]:
         keys = (each.name for each in fields(self) if each.name not in ("allocation", "colouring"))

@@ -10,7 +10,7 @@ from ra_ir.amounts import excess
 from ra_ir.errors import InputError
 from ra_ir.result import Result, Status
 from ra_opt.cli.arguments import ALLOCATOR_NAMES, Commands, add_common, settings
-from ra_opt.options import BASELINES, OPTIMAL, Choice, Options
+from ra_opt.options import BASELINES, OPTIMAL, REGALLOC2, Choice, Options
 from ra_reports.render import number
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def add_parsers(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ra_opt.cli import running
-    from ra_opt.driver.planning import NOT_FOR_LLVM, plan, require_known
+    from ra_opt.driver.planning import plan, require_known, why_absent
     from ra_reports.tables import format_results
 
     options, choice = settings(Options, arguments), settings(Choice, arguments)
@@ -49,8 +49,9 @@ def run(arguments: argparse.Namespace) -> int:
     sources = running.read_inputs([arguments.input], arguments, allocators)
     if arguments.output and len(sources) > 1:
         raise InputError(f"-o takes one input file, and this folder has {len(sources)}", arguments.input)
-    if arguments.allocator in BASELINES and any(each.contents and not each.baselines for each in sources):
-        raise InputError(NOT_FOR_LLVM, arguments.input)
+    for source in sources if arguments.allocator in (*BASELINES, REGALLOC2) else ():
+        if source.contents and arguments.allocator not in {name for name, _ in source.baselines}:
+            raise InputError(why_absent(arguments.allocator), arguments.input)
     jobs = [job for source in sources for job in plan(source, [arguments.allocator], options, choice)]
     if arguments.trace or arguments.dot:
         tracer = _tracer(arguments)
@@ -92,9 +93,11 @@ def _warn_of_losses(path: str, jobs: "Sequence[Job]", results: Sequence[Result])
     ]
     if losses:
         _, worst, theirs = max(losses, key=lambda each: each[0])
+        is_llvm = not any(job.greedy and job.greedy.name == REGALLOC2 for job in jobs)
+        rival = "LLVM's greedy allocator" if is_llvm else REGALLOC2
         warn(
-            f"in {path}, {len(losses)} of {len(results)} functions cost more than with LLVM's greedy "
-            f"allocator; most of all {worst.function}, at {number(worst.cost)} against {number(theirs)}"
+            f"in {path}, {len(losses)} of {len(results)} functions cost more than with {rival}; "
+            f"most of all {worst.function}, at {number(worst.cost)} against {number(theirs)}"
         )
 
 

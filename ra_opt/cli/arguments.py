@@ -16,7 +16,9 @@ from ra_reports.render import Style
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Settings = TypeVar("Settings", Options, Reading, Choice)
 
-ALLOCATOR_NAMES = "optimal, irc or a variant of it, linear-scan, llvm-greedy, llvm-basic, llvm-pbqp"
+ALLOCATOR_NAMES = (
+    "optimal, irc or a variant of it, linear-scan, llvm-greedy, llvm-basic, llvm-pbqp, regalloc2"
+)
 
 
 def settings(kind: type[Settings], arguments: argparse.Namespace) -> Settings:
@@ -29,10 +31,10 @@ def add_common(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
     add("--input-format", choices=SUFFIXES, help="by default, the suffix tells")
     add_choice(add)
-    add("--machine", metavar="NAME|FILE", help="for .ra and .json, in place of the file's own machine")
+    add("--machine", metavar="NAME|FILE", help="for .ra, .json and regalloc2's log, the machine")
     add("--stack-slots", type=int, metavar="N", help="the size of the stack, in place of the machine's")
     add("--registers", type=int, metavar="K", help="for a graph file, how many registers there are")
-    add("--target", metavar="TRIPLE", help="for C, C++ and LLVM IR, such as riscv64-linux-gnu")
+    add("--target", metavar="TRIPLE", help="the target to compile for, such as riscv64-linux-gnu")
     add(
         "--cflags",
         type=shlex.split,

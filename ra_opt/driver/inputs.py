@@ -113,6 +113,10 @@ def _read(path: Path, name: str, reading: Reading, allocators: Collection[object
         if reading.registers not in (None, graph.registers):
             raise InputError(f"it states {graph.registers} registers, which --registers cannot change", file)
         return Source(file, (GraphProblem(path.name, graph),))
+    if name in ("wasm", "regalloc2"):
+        from ra_opt.driver.regalloc2_inputs import read_with_regalloc2
+
+        return read_with_regalloc2(path, name, reading)
     from ra_opt.driver.llvm_inputs import read_with_llvm
 
     return read_with_llvm(path, name, reading, allocators)

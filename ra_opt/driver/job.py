@@ -1,6 +1,7 @@
 """A job: one function, or one graph from a file, with the allocators to run on it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ra_ir.result import Result, Space
@@ -88,9 +89,11 @@ class Job:
     spaces: tuple[Space, ...] = ()
     """Where `optimal` searches, if not where the options say."""
     greedy: Given | None = None
-    """For LLVM's input, what a `split` search may start from, whether or not it is among `allocators`."""
+    """The compiler's own allocation, from which a `split` search may start, among `allocators` or not."""
     llvm: str | None = None
     """The version of LLVM, for the rows to name, if the function came through the plugin."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """Those of the source."""
 
     @property
     def size(self) -> int:

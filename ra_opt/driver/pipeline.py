@@ -25,7 +25,7 @@ from ra_opt.driver.searching.messages import GraphProof, Packed, Start
 from ra_opt.driver.searching.team import MOST_MEMBERS, Cores, Team
 from ra_opt.driver.workers.pool import cores, side_by_side
 from ra_opt.driver.workers.worker import Fault, Worker
-from ra_opt.options import BASELINES, GREEDY, OPTIMAL, Z3Check
+from ra_opt.options import BASELINES, OPTIMAL, REGALLOC2, Z3Check
 from ra_opt.smt import Verdict
 from ra_reports.causes import explained
 
@@ -178,7 +178,7 @@ class _Pipeline:
         """Give a search the cheapest checked allocation of its space. Its own earlier one wins a tie."""
         # The wall clock would also charge this search for the checks of other jobs, in other threads.
         began, greedy = time.thread_time(), self.job.greedy
-        if greedy and space is Space.SPLIT and GREEDY not in map(name_of, self.job.allocators):
+        if greedy and space is Space.SPLIT and greedy.name not in map(name_of, self.job.allocators):
             known = [*known, self._adopt(greedy)]
         seeds = [each for each in (attempt, *known) if each.cost is not None and self._holds(space, each)]
         attempt.start, attempt.bound, best = None, attempt.bound or 0, None
@@ -315,9 +315,13 @@ def _described(fault: RaError) -> str:
 
 
 def _result(job: Job, attempt: Attempt, omission: str | None = None, **details: Any) -> Result:
-    options = asdict(job.options) | ({"llvm": job.llvm} if job.llvm else {})
+    options = asdict(job.options) | ({"llvm": job.llvm} if job.llvm else {}) | dict(job.facts)
     for each in job.allocators:
-        if isinstance(each, Given) and each.name == attempt.allocator and each.name not in BASELINES:
+        if (
+            isinstance(each, Given)
+            and each.name == attempt.allocator
+            and each.name not in (*BASELINES, REGALLOC2)
+        ):
             options |= {} if each.llvm_flags is None else {"baseline": list(each.llvm_flags)}
     return Result(
         file=job.file,

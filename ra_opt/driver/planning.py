@@ -14,9 +14,11 @@ from ra_opt.driver.function_problem import FunctionProblem
 from ra_opt.driver.graph_problem import GraphProblem
 from ra_opt.driver.job import Given, Job, Problem, Refusal
 from ra_opt.driver.source import Content, Source
-from ra_opt.options import BASELINES, OPTIMAL, Choice, Options, Reading
+from ra_opt.options import BASELINES, OPTIMAL, REGALLOC2, Choice, Options, Reading
 
 NOT_FOR_LLVM = "LLVM allocates only .mir, .ll, .bc, .c and .cpp files"
+NOT_FOR_REGALLOC2 = "regalloc2 allocates only .wasm and .wat files, and is read from its own logs"
+KNOWN = (OPTIMAL, *ALLOCATORS, *BASELINES, REGALLOC2)
 
 Allocator = str | Callable[[Function], Allocation]
 """The name of one of ra-opt's or LLVM's allocators, or the user's own."""
@@ -30,16 +32,15 @@ def require_found(choice: Choice, sources: Iterable[Source]) -> None:
 
 
 def require_known(allocators: Iterable[Allocator]) -> None:
-    known = (OPTIMAL, *ALLOCATORS, *BASELINES)
     for allocator in allocators:
-        if not callable(allocator) and allocator not in known:
-            raise InputError(f"there is no allocator {allocator!r}; there are {', '.join(known)}")
+        if not callable(allocator) and allocator not in KNOWN:
+            raise InputError(f"there is no allocator {allocator!r}; there are {', '.join(KNOWN)}")
 
 
 def with_baselines(allocators: Sequence[Allocator], reading: Reading) -> list[Allocator]:
     """The allocators that were named, which must exist, and then each of the user's baselines."""
     for name in reading.baselines:
-        if name in (OPTIMAL, *ALLOCATORS, *BASELINES):
+        if name in KNOWN:
             raise InputError(f"{name} is an allocator already: give the baseline another name")
     require_known(each for each in allocators if callable(each) or each not in reading.baselines)
     return [*allocators, *(name for name in reading.baselines if name not in allocators)]
@@ -60,7 +61,8 @@ def plan(
             return _run_callable(allocator, function)
         if allocator == OPTIMAL or allocator in ALLOCATORS:
             return allocator
-        return source.baselines.get((allocator, function.name), Given(allocator, NOT_FOR_LLVM, llvm_flags=()))
+        absent = Given(allocator, why_absent(allocator), llvm_flags=())
+        return source.baselines.get((allocator, function.name), absent)
 
     return [
         Job(
@@ -71,9 +73,14 @@ def plan(
             both_optima,
             greedy=source.greedy(each.name),
             llvm=source.llvm,
+            facts=source.facts,
         )
         for each in chosen
     ]
+
+
+def why_absent(baseline: str) -> str:
+    return NOT_FOR_REGALLOC2 if baseline == REGALLOC2 else NOT_FOR_LLVM
 
 
 def options_for(source: Source, options: Options) -> Options:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ra_ir.function import Function
 from ra_opt.driver.graph_problem import GraphProblem
 from ra_opt.driver.job import Given, Refusal
-from ra_opt.options import GREEDY
+from ra_opt.options import GREEDY, REGALLOC2
 
 if TYPE_CHECKING:
     from ra_ir.llvm.module import Module
@@ -23,7 +23,7 @@ class Source:
     file: str | None
     contents: tuple[Content, ...]
     baselines: Mapping[tuple[str, str], Given] = field(default_factory=dict)
-    """LLVM's own allocations, by allocator and function."""
+    """The allocations of LLVM or regalloc2, by allocator and function."""
     module: "Module | PluginModule | None" = None
     """For input that goes through LLVM, the way back there."""
     warnings: tuple[str, ...] = ()
@@ -32,7 +32,9 @@ class Source:
     """For each function that came through the plugin, what it is known by in any file and under any name."""
     llvm: str | None = None
     """The version of the LLVM that the plugin ran in."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """What else each result says, among its options, of how the functions came about."""
 
     def greedy(self, function: str) -> Given | None:
-        """None unless the file goes through LLVM, and was read for `optimal` or for greedy itself."""
-        return self.baselines.get((GREEDY, function))
+        """The compiler's own allocation: regalloc2's, or greedy's if it was read for that or `optimal`."""
+        return self.baselines.get((GREEDY, function)) or self.baselines.get((REGALLOC2, function))

@@ -135,6 +135,8 @@ def measured(comparison: Comparison) -> str:
         functions + _inputs(sorted({file for file, _ in comparison.functions if file})),
         _fact("target", (each.machine for each in results)),
         _fact("LLVM", (each.options.get("llvm") for each in results)),
+        _fact("wasmtime", (each.options.get("wasmtime") for each in results)),
+        _fact("frequencies", (each.options.get("frequencies") for each in results)),
         _fact("objective", (each.objective for each in results)),
         f"up to {_span(limits)} {unit} for each search" if limits else "",
         _prices([each for each in results if each.objective is Objective.SPEED]),
