@@ -15,7 +15,7 @@ from benchmarks.proof_tables import proof_tables
 from benchmarks.proofs import measure_proofs
 from benchmarks.scaling import SHAPES, measure_scaling, scaling_tables
 from benchmarks.side_by_side import FAMILIES, measure_slothy, slothy_tables
-from benchmarks.toolchain import CORPUS, LUA, TARGETS
+from benchmarks.toolchain import CORPUS, LUA, TARGETS, WASM
 from benchmarks.z3_optimal import measure_z3_optimal, z3_tables
 from ra_ir.cost import Objective
 from ra_ir.errors import InputError, RaError
@@ -96,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--profile", action="store_true", help="compile with a profile of the same run")
     for each in proofs, corpus, csmith:
         each.add_argument("--joining", action="store_true", help="let idle cores join the open searches")
-    proofs.add_argument("--sets", nargs="+", choices=(*TARGETS, LUA), default=TARGETS[:1])
+    proofs.add_argument("--sets", nargs="+", choices=(*TARGETS, LUA, WASM), default=TARGETS[:1])
     proofs.add_argument("--lua", type=Path, metavar="DIR", help="the folder of Lua's sources")
     proofs.add_argument("--jobs", type=int, default=cores())
     proofs.add_argument(

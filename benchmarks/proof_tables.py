@@ -8,9 +8,10 @@ from statistics import geometric_mean, median
 
 from benchmarks.memory import mebibytes
 from benchmarks.records import Record
+from benchmarks.toolchain import LIBRARIES, WASM
 from ra_ir.result import Result, Status, Stopped
-from ra_opt.options import GREEDY, OPTIMAL
-from ra_reports.render import Table, count_of, number, percent
+from ra_opt.options import GREEDY, OPTIMAL, REGALLOC2
+from ra_reports.render import Table, count_of, number, percent, percent_range
 from ra_reports.standings import FunctionKey, checked_cost, function_key
 
 SIZES = {
@@ -42,8 +43,12 @@ class _Run:
         return self._rows_of(OPTIMAL)
 
     @cached_property
+    def baseline(self) -> list[Result]:
+        return self._rows_of(REGALLOC2 if self.record["set"] == WASM else GREEDY)
+
+    @cached_property
     def greedy(self) -> dict[FunctionKey, float]:
-        rows = self._rows_of(GREEDY)
+        rows = self.baseline
         return {function_key(each): cost for each in rows if (cost := checked_cost(each)) is not None}
 
     @property
@@ -62,7 +67,13 @@ def proof_tables(records: Sequence[Record]) -> Iterator[Table]:
     headers = *first, "instructions", "functions", "proved", *near, "worst gap"
     yield Table("Distance from the bound", headers, [row for run in runs for row in _distances(run)], "lll")
     headers = *first, "functions", "cheaper", "costlier", *RATIO_HEADERS
-    yield Table("Cost against greedy", headers, list(map(_against_greedy, runs)), "ll")
+    yield Table(
+        "Cost against greedy, or for wasm against regalloc2", headers, list(map(_against_greedy, runs)), "ll"
+    )
+    headers = *first, "allocator", "functions", "checked", "below a bound", "optimum proved", "is optimal"
+    headers += "median gap", "gap of the geometric mean", "worst gap"
+    rows = [row for run in runs if (row := _baseline_gap(run))]
+    yield Table("The compiler's own allocator on the library programs", headers, rows, "lll")
     headers = (
         *first,
         "refused",
@@ -73,7 +84,7 @@ def proof_tables(records: Sequence[Record]) -> Iterator[Table]:
         "peak worker, MiB",
     )
     yield Table("How the searches ended", (*headers, "jobs", "reran"), list(map(_endings, runs)), "ll")
-    headers = *first, "function", "instructions", "greedy", "cost", "bound", "gap"
+    headers = *first, "function", "instructions", "baseline", "cost", "bound", "gap"
     yield Table("The widest gaps", headers, [row for run in runs for row in _widest(run)], "lll")
 
 
@@ -105,6 +116,34 @@ def _against_greedy(run: _Run) -> list[str]:
     pairs = [(inf if (cost := ours[key]) is None else cost, theirs) for key, theirs in run.greedy.items()]
     cheaper, costlier = sum(a < b for a, b in pairs), sum(a > b for a, b in pairs)
     return [*run.label, str(len(pairs)), count_of(cheaper, len(pairs)), str(costlier), *ratios(pairs)]
+
+
+def _baseline_gap(run: _Run) -> list[str]:
+    """A range goes from the gap to the best allocation found, to the gap to the bound."""
+    searches = {function_key(each): each for each in run.searches}
+    pairs = [(each, searches[function_key(each)]) for each in run.baseline if each.file in LIBRARIES]
+    known = [
+        (cost, search.cost, search.lower_bound or 0)
+        for row, search in pairs
+        if (cost := checked_cost(row)) is not None and search.cost is not None
+    ]
+    shares = [[each[end] / each[0] for each in known if each[0]] for end in (1, 2)]
+    if not shares[0]:
+        return []
+    # A share of 0 would decide the geometric mean, so such a function is left out of both its ends.
+    positive = list(zip(*(pair for pair in zip(*shares) if pair[1])))
+    return [
+        *run.label,
+        pairs[0][0].allocator,
+        str(len(pairs)),
+        count_of(sum(row.checked for row, _ in pairs), len(pairs)),
+        str(sum(cost < bound for cost, _, bound in known)),
+        count_of(sum(best == bound for _, best, bound in known), len(pairs)),
+        count_of(sum(cost == bound for cost, _, bound in known), len(pairs)),
+        percent_range(*(1 - median(each) for each in shares)),
+        percent_range(*(1 - geometric_mean(each) for each in positive)) if positive else "-",
+        percent_range(*(1 - min(each) for each in shares)),
+    ]
 
 
 def _endings(run: _Run) -> list[str]:

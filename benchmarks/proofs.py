@@ -1,11 +1,12 @@
-"""What `optimal` proves, and what it costs against greedy. Nothing is built or run, and z3 is off.
+"""What `optimal` proves, and what it costs against greedy or regalloc2.
 
-There is one record for each set and setting.
+Nothing is run, and z3 is off. There is one record for each set and setting.
 """
 
 import argparse
 import hashlib
 import pickle
+import platform
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -15,7 +16,7 @@ from pathlib import Path
 import ra_ir
 from benchmarks import records
 from benchmarks.memory import python_peaks
-from benchmarks.toolchain import LUA, build_ir, build_lua_ir
+from benchmarks.toolchain import LIBRARIES, LUA, WASM, build_ir, build_lua_ir, build_wasm
 from ra_ir.errors import InputError, RaError
 from ra_ir.result import Result, Status
 from ra_opt.driver.files import draft_of
@@ -23,7 +24,7 @@ from ra_opt.driver.inputs import Source, read_side_by_side
 from ra_opt.driver.job import Job
 from ra_opt.driver.pipeline import run_locally
 from ra_opt.driver.planning import plan
-from ra_opt.options import GREEDY, OPTIMAL, Options, Reading, Z3Check
+from ra_opt.options import GREEDY, OPTIMAL, REGALLOC2, Options, Reading, Z3Check
 from ra_reports.render import number
 
 KIND = "proofs"
@@ -43,10 +44,14 @@ def _measure(
 ) -> bool:
     options = Options(time_limit=arguments.time_limit, z3=Z3Check.OFF)
     done = {(row["file"], row["function"]) for row in carried}
+    # A target keeps Cranelift from the extensions of this processor, which clang does not use either.
+    reading, baseline = (
+        (Reading(target=platform.machine()), REGALLOC2) if name == WASM else (Reading(), GREEDY)
+    )
     programs = {
         job: file.stem
-        for file, source in _read(files, arguments.jobs)
-        for job in plan(source, ALLOCATORS, options)
+        for file, source in _read(files, reading, arguments.jobs)
+        for job in plan(source, (OPTIMAL, baseline), options)
         if (file.stem, job.problem.name) not in done
     }
     rows = list(carried)
@@ -60,9 +65,10 @@ def _measure(
     return all(row["status"] != Status.ERROR for row in rows)
 
 
-def _tell_if_unproved(job: Job, ours: Result, greedy: Result) -> None:
+def _tell_if_unproved(job: Job, ours: Result, theirs: Result) -> None:
     if ours.status is not Status.OPTIMAL:
-        costs = f"cost {number(ours.cost)}, bound {number(ours.lower_bound)}, greedy {number(greedy.cost)}"
+        costs = f"cost {number(ours.cost)}, bound {number(ours.lower_bound)}"
+        costs += f", {theirs.allocator} {number(theirs.cost)}"
         ending = f"{ours.reason or ours.stopped}, {ours.seconds:.1f} s"
         print(f"{ours.function} ({job.size}): {costs}; {ending}", file=sys.stderr)
 
@@ -88,14 +94,16 @@ def _proved_before(arguments: argparse.Namespace, name: str) -> list[records.Rec
 def _ir_of(arguments: argparse.Namespace, name: str) -> list[Path]:
     if name == LUA:
         return build_lua_ir(arguments.out, arguments.lua)
+    if name == WASM:
+        return [build_wasm(arguments.out, each) for each in arguments.programs if each in LIBRARIES]
     return [build_ir(arguments.out, name, program) for program in arguments.programs]
 
 
-def _read(files: Sequence[Path], processes: int) -> Iterator[tuple[Path, Source]]:
-    """Each file with greedy's allocations. What was read is kept beside it, until it or `ra_ir` changes."""
+def _read(files: Sequence[Path], reading: Reading, processes: int) -> Iterator[tuple[Path, Source]]:
+    """Each file with its compiler's allocations. That is kept beside it, until it or `ra_ir` changes."""
     kept = {file: file.with_suffix(f".{_digest(file.read_bytes(), _reader())}.pickle") for file in files}
     unread = [file for file in files if not kept[file].exists()]
-    with closing(read_side_by_side(unread, Reading(), ALLOCATORS, processes)) as outcomes:
+    with closing(read_side_by_side(unread, reading, ALLOCATORS, processes)) as outcomes:
         for file, outcome in outcomes:
             if isinstance(outcome, RaError):
                 raise outcome
@@ -109,7 +117,7 @@ def _read(files: Sequence[Path], processes: int) -> Iterator[tuple[Path, Source]
 @cache
 def _reader() -> bytes:
     paths = sorted(Path(ra_ir.__file__).parent.rglob("*"))
-    return b"".join(each.read_bytes() for each in paths if each.suffix in (".py", ".json"))
+    return b"".join(each.read_bytes() for each in paths if each.suffix in (".py", ".json", ".machine"))
 
 
 def _digest(*parts: bytes) -> str:

@@ -17,6 +17,7 @@ TARGETS = ("riscv64", "aarch64", "x86_64")
 LIBRARIES = ("image", "sprintf", "truetype", "xxhash", "huffman")
 CORPUS = (*LIBRARIES, "csmith3", "csmith7")
 LUA = "lua"
+WASM = "wasm"
 LUA_FLAGS = ("--target=x86_64-linux-gnu", "-O2", "-std=gnu99", "-DLUA_USE_LINUX")
 WITHOUT_SIMD = ("-DSTBI_NO_SIMD", "-DXXH_VECTOR=0")
 COUNT_HEADERS = ("-mllvm", "-system-headers-coverage")
@@ -69,6 +70,15 @@ def build_ir(out: Path, target: str, program: str, profile: bool = False) -> Pat
             flags = [f"-fprofile-instr-use={_collect_profile(folder, target, program)}", *COUNT_HEADERS]
         _compile(target, folder, program, flags)
     return folder / f"{program}.ll"
+
+
+def build_wasm(out: Path, program: str) -> Path:
+    """The program as a module of WebAssembly, which is made once for each output folder."""
+    module = out / "ir" / WASM / f"{program}.wasm"
+    if not module.exists():
+        module.parent.mkdir(parents=True, exist_ok=True)
+        _compile("wasm32", module.parent, program, [])
+    return module
 
 
 def build_lua_ir(out: Path, sources: Path | None) -> list[Path]:

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from ra_ir.regalloc2.log import Block, Function
 
 _LABEL = re.compile(r"\b(?:label|MachLabel\()([0-9]{1,9})")
-_CALLS = ("call", "bl", "blr")
 _RETURN = "epilogue"
+_EXITS = (_RETURN, "ud2", "udf", "return_call", "returncall")
 
 
 def mnemonics(function: Function) -> dict[int, str]:
@@ -36,10 +36,11 @@ def _mnemonic(line: str) -> str:
 
 
 def _fits(block: Block, lines: Sequence[str]) -> bool:
-    if len(lines) != len(block.instructions) or _RETURN in lines[:-1]:
+    if len(lines) != len(block.instructions):
         return False
-    if any(_mnemonic(line) in _CALLS and not each.clobbers for each, line in zip(block.instructions, lines)):
-        return False
-    # A jump table's targets are not always printed.
-    targets = set(map(int, _LABEL.findall(lines[-1])))
-    return targets == set(block.successors) or (not targets and lines[-1].startswith(("br_table", "csel")))
+    for instruction, line in zip(block.instructions, lines):
+        is_call, is_exit = line.lower().startswith("call"), line.lower().startswith(_EXITS)
+        if is_call != bool(instruction.clobbers) or is_exit != (instruction.kind == "ret"):
+            return False
+    # The targets of a jump table are not printed on x86.
+    return lines[-1].startswith("br_table") or set(map(int, _LABEL.findall(lines[-1]))) == set(block.successors)
