@@ -18,18 +18,22 @@ FUNCTIONS = {
 def test_no_figure_hangs_on_the_costliest_function():
     rows = []
     for name, (size, greedy, cost, bound, stopped, seconds) in FUNCTIONS.items():
-        row = {"file": "p", "function": name, "instructions": size, "space": "split", "objective": "speed"}
+        row = {"file": "image", "function": name, "instructions": size}
+        row |= {"space": "split", "objective": "speed"}
         row |= {"status": "optimal" if cost == bound else "feasible", "lower_bound": bound, "checked": True}
         rows.append(row | {"allocator": "optimal", "cost": cost, "stopped": stopped, "seconds": seconds})
         rows.append(row | {"allocator": "llvm-greedy", "cost": greedy, "checked": greedy is not None})
     setting = {"set": "lua", "time_limit": 10, "jobs": 2, "joining": False, "unproved_of": None}
     tables = proof_tables([setting | {"rows": rows, "peak_worker": 1 << 20}])
-    distances, against, endings, widest = ([row[2:] for row in table.rows] for table in tables)
+    distances, against, gaps, endings, widest = ([row[2:] for row in table.rows] for table in tables)
     assert distances[0] == ["up to 200", "4", "3 (75.0%)", "4 (100.0%)", "4 (100.0%)", "0.1%"]
     assert distances[-1] == ["all", "6", "3 (50.0%)", "4 (66.7%)", "5 (83.3%)", "100.0%"]
     assert against == [["5", "3 (60.0%)", "1", "-68.8%", "-50.0%", "+100.0%"]]
+    # The made-up bound of `quitter` is above greedy's cost. Only it and `near` have a geometric mean.
+    assert gaps[0][:6] == ["llvm-greedy", "6", "5 (83.3%)", "1", "2 (33.3%)", "1 (16.7%)"]
+    assert gaps[0][6:] == ["68.8% to 75.0%", "0.0% to 0.3%", "100.0%"]
     assert endings == [["0", "3", "1", "1", "1.7", "1.0", "2", "all"]]
-    assert [row[0] for row in widest] == ["p: huge", "p: quitter", "p: near"]
+    assert [row[0] for row in widest] == ["image: huge", "image: quitter", "image: near"]
 
 
 def test_a_longer_run_reads_nothing_again_and_searches_only_the_unproved(llvm, tmp_path, monkeypatch, capsys):

@@ -35,6 +35,7 @@ from ra_ir.formats.stored import Stored
 from ra_ir.formats.syntax.machine import print_machine
 from ra_ir.formats.text import read_text, write_text
 from ra_ir.llvm import open_module
+from ra_ir.regalloc2.reader import read_log
 from support.generate import random_function
 
 ROOT = Path(__file__).parents[2]
@@ -88,6 +89,16 @@ def mir_seeds():
     return [path.read_text() for path in sorted(ROOT.glob("examples/**/*.mir"))]
 
 
+def regalloc2_seeds():
+    """Without the notes on live ranges, which would take most of the changes."""
+    log = (ROOT / "examples" / "checksum.regalloc2").read_text(encoding="utf-8")
+    short = re.sub(r".*(<<<|>>>).*\n", "", log)
+    rare = short.replace("v227i reg", "v227i any", 1).replace(
+        "Def: v226i reg", "Fixed: p4i [p4i], Def@Early: v226i limit(0..=7)"
+    )
+    return [log, short, re.sub(r"(?m)^\[.*?\] ", "", rare)]
+
+
 def dimacs_seeds():
     return [
         "c ring\np edge 5 5\ne 1 2\ne 2 3\ne 3 4\ne 4 5\ne 5 1\n",
@@ -134,6 +145,10 @@ def try_mir(text, path):
         verify(function)
 
 
+def try_regalloc2(text, path):
+    _survive(read_log(text.split("\n"), load_machine("cranelift-x86_64"), str(path)))
+
+
 def _colour(problem):
     if problem.nodes < 100:
         colouring = [node.starts[0] for node in problem.graph.nodes]
@@ -151,6 +166,7 @@ READERS = {
     "dimacs": (dimacs_seeds, lambda text, path: _colour(read_dimacs(text, str(path)))),
     "appel-george": (appel_george_seeds, lambda text, path: _colour(read_appel_george(text, str(path)))),
     "mir": (mir_seeds, try_mir),
+    "regalloc2": (regalloc2_seeds, try_regalloc2),
 }
 
 

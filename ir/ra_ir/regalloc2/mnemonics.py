@@ -43,4 +43,6 @@ def _fits(block: Block, lines: Sequence[str]) -> bool:
         if is_call != bool(instruction.clobbers) or is_exit != (instruction.kind == "ret"):
             return False
     # The targets of a jump table are not printed on x86.
-    return lines[-1].startswith("br_table") or set(map(int, _LABEL.findall(lines[-1]))) == set(block.successors)
+    return lines[-1].startswith("br_table") or set(map(int, _LABEL.findall(lines[-1]))) == set(
+        block.successors
+    )

@@ -20,6 +20,7 @@ from ra_ir.regalloc2.mnemonics import mnemonics
 BANKS = {"i": "int", "f": "float", "v": "vector"}
 ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 _WASM_FUNCTION = re.compile(r"wasm\[(\d+)\]::(function\[\d+\])(?:::(.+))?")
+_GLUE = re.compile(r"trampoline|^wasmtime_builtin|^component-")
 
 
 def cranelift_machine(triple: str) -> Machine:
@@ -65,6 +66,10 @@ def _named(functions: Sequence[log.Function]) -> Iterator[tuple[str, log.Functio
         elif found := _WASM_FUNCTION.fullmatch(function.symbol):
             names = [found[3] or found[2], function.symbol.partition("::")[2], function.symbol]
             choices.append((function, [*names, f"{function.symbol}.{number}"]))
+        elif not _GLUE.search(function.symbol):
+            choices.append((function, [function.symbol, f"{function.symbol}.{number}"]))
+    if not choices:
+        raise InputError("it has no function but wasmtime's own trampolines")
     counts = Counter(name for _, names in choices for name in set(names))
     for function, names in choices:
         yield next((name for name in names if counts[name] == 1), names[-1]), function
