@@ -15,6 +15,7 @@ from benchmarks.proof_tables import proof_tables
 from benchmarks.proofs import measure_proofs
 from benchmarks.scaling import SHAPES, measure_scaling, scaling_tables
 from benchmarks.side_by_side import FAMILIES, measure_slothy, slothy_tables
+from benchmarks.stock_assembly import SETS, assembly_tables, measure_assembly
 from benchmarks.toolchain import CORPUS, LUA, TARGETS, WASM
 from benchmarks.z3_optimal import measure_z3_optimal, z3_tables
 from ra_ir.cost import Objective
@@ -29,7 +30,7 @@ OWN_ALLOCATORS = ["optimal", "irc", "linear-scan"]
 
 def _tables(out: Path) -> Iterator[Table]:
     kinds = ["proofs", "corpus", "extra", "csmith", "builds", "project"]
-    kinds += ["scaling", "speed", "batch", "slothy", "z3"]
+    kinds += ["scaling", "speed", "batch", "slothy", "assembly", "z3"]
     stored = {kind: records.load(out, kind) for kind in kinds}
     hosts = sorted({record["host"] for each in stored.values() for record in each})
     if not hosts:
@@ -46,6 +47,7 @@ def _tables(out: Path) -> Iterator[Table]:
     yield from z3_tables(stored["z3"])
     yield from speed_tables(stored["speed"])
     yield from batch_tables(stored["batch"])
+    yield from assembly_tables(stored["assembly"])
     yield from slothy_tables(stored["slothy"])
 
 
@@ -75,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     batch = command("batch", measure_batch, "time a batch with one job and with two")
     scaling = command("scaling", measure_scaling, "measure each phase at two sizes")
     slothy = command("slothy", measure_slothy, "time ra-opt and SLOTHY on the same kernels")
+    assembly = command("assembly", measure_assembly, "allocate stock assembly with names, and run it")
     z3 = command("z3-optimal", measure_z3_optimal, "have z3 confirm the optima of small functions")
     command("tables", _print_tables, "print all that has been measured, as Markdown")
 
@@ -119,6 +122,11 @@ def _parser() -> argparse.ArgumentParser:
     scaling.add_argument("--size", type=int, default=2000, help="the smaller count of instructions")
     scaling.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     scaling.add_argument("--seconds", type=float, default=2, help="repeat each phase for at least so long")
+    assembly.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
+    assembly.add_argument("--programs", nargs="+", choices=(*CORPUS, "edge", "neon"), default=CORPUS)
+    assembly.add_argument("--sets", nargs="+", choices=SETS, default=SETS[:1])
+    assembly.add_argument("--allocator", choices=OWN_ALLOCATORS, default="optimal")
+    assembly.add_argument("--time-limit", type=float, default=1, metavar="SECONDS")
     slothy.add_argument("--python", type=Path, default=Path(sys.executable), help="one that has SLOTHY")
     slothy.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     slothy.add_argument("--sizes", nargs="+", type=int, default=[50, 100, 200])

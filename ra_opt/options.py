@@ -25,6 +25,7 @@ SUFFIXES: dict[str, tuple[str, ...]] = {
     "bc": (".bc",),
     "c": (".c",),
     "cpp": (".cpp", ".cc", ".cxx"),
+    "assembly": (".s",),
     "collected": (".collected",),
     "wasm": (".wasm", ".wat"),
     "regalloc2": (".regalloc2",),

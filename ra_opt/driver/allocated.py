@@ -26,8 +26,13 @@ def read_allocated(source: Source, path: Path) -> list[Allocated]:
     if name == "mir" and source.module:
         found = source.module.read_allocated(path)
         return [(each, found.get(each.name, missing)) for each in source.contents]
+    if name == "assembly" and source.assembly:
+        found = source.assembly.read_allocated(path)
+        return [(each, found.get(each.name, missing)) for each in source.contents]
     if name not in OWN_FORMATS:
-        raise InputError("an allocation must be .ra, .json or, for input that LLVM reads, .mir", file)
+        raise InputError(
+            "an allocation must be .ra or .json, or .mir for input that LLVM reads, or .s for assembly", file
+        )
     # With the input's machine the file need not state one; but a file may hold functions for several.
     machines = {each.machine.name: each.machine for each in source.contents if isinstance(each, Function)}
     machine = machines.popitem()[1] if len(machines) == 1 else None

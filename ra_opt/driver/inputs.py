@@ -41,7 +41,7 @@ def _search(folder: Path, reading: Reading) -> Iterator[Path]:
         wanted = {"", *SUFFIXES[reading.input_format]}
     else:
         # C cannot be compiled without a target, and often just lies beside the IR that was made from it.
-        left_out = () if reading.target else ("c", "cpp")
+        left_out = () if reading.target else ("c", "cpp", "assembly")
         wanted = {suffix for suffix, name in _FORMATS.items() if name not in left_out}
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
@@ -76,7 +76,7 @@ def read_side_by_side(
 
 
 def _read_in_worker(_: Parent, path: Path, reading: Reading, allocators: Collection[str]) -> Source:
-    return replace(read_source(path, reading, allocators), module=None)
+    return replace(read_source(path, reading, allocators), module=None, assembly=None)
 
 
 def read_source(path: Path, reading: Reading, allocators: Collection[object] = ()) -> Source:
@@ -117,6 +117,10 @@ def _read(path: Path, name: str, reading: Reading, allocators: Collection[object
         from ra_opt.driver.regalloc2_inputs import read_with_regalloc2
 
         return read_with_regalloc2(path, name, reading)
+    if name == "assembly":
+        from ra_opt.driver.assembly_inputs import read_assembly
+
+        return read_assembly(path, reading)
     from ra_opt.driver.llvm_inputs import read_with_llvm
 
     return read_with_llvm(path, name, reading, allocators)

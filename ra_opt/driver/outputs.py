@@ -33,7 +33,7 @@ class Output:
             possible = [".ra"]
         elif source.module:
             possible += LLVM_SUFFIXES
-        elif all(is_svp64(each.machine) for each in self.functions.values()):
+        elif source.assembly or all(is_svp64(each.machine) for each in self.functions.values()):
             possible.append(".s")
         if self.suffix not in possible:
             raise InputError(f"{source.file} can be written only as {', '.join(possible)}", path)
@@ -66,6 +66,8 @@ class Output:
         elif self.suffix in OWN_WRITERS:
             stored = [Stored(self.functions[name], each) for name, each in allocations.items()]
             write_whole(self.path, OWN_WRITERS[self.suffix](stored))
+        elif self.source.assembly:
+            write_whole(self.path, self.source.assembly.allocated_text(allocations))
         else:
             kernels = (write_assembly(self.functions[name], each) for name, each in allocations.items())
             write_whole(self.path, "\n".join(kernels))

@@ -10,6 +10,7 @@ from ra_opt.driver.job import Given, Refusal
 from ra_opt.options import GREEDY, REGALLOC2
 
 if TYPE_CHECKING:
+    from ra_ir.assembly.module import AssemblyFile
     from ra_ir.llvm.module import Module
     from ra_ir.llvm.recorded import PluginModule
 
@@ -34,6 +35,8 @@ class Source:
     """The version of the LLVM that the plugin ran in."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """What else each result says, among its options, of how the functions came about."""
+    assembly: "AssemblyFile | None" = None
+    """For assembly with symbolic registers, the way back to its text."""
 
     def greedy(self, function: str) -> Given | None:
         """The compiler's own allocation: regalloc2's, or greedy's if it was read for that or `optimal`."""

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ra_ir.llvm.generate.assembler import write_assembler_tables
 from ra_ir.llvm.target.facts import DATA, DATA_VERSION
 from ra_ir.llvm.target.specs import TARGETS, Target
 from ra_ir.llvm.target.tables import Place, Raw, distil_registers
@@ -124,3 +125,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    write_assembler_tables()
