@@ -20,7 +20,7 @@ from ra_ir.regalloc2.mnemonics import mnemonics
 BANKS = {"i": "int", "f": "float", "v": "vector"}
 ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 _WASM_FUNCTION = re.compile(r"wasm\[(\d+)\]::(function\[\d+\])(?:::(.+))?")
-_GLUE = re.compile(r"trampoline|^wasmtime_builtin|^component-")
+_GLUE = re.compile(r"trampoline|^wasmtime_builtin|^component-|^module_start")
 
 
 def cranelift_machine(triple: str) -> Machine:
