@@ -113,7 +113,9 @@ class Instruction:
         written = replace(self, commutes=(), untied_price=None)
         forms = [Form(written), *(Form(written._exchanged(*pair), pair) for pair in self.commutes)]
         if self.untied_price is not None:
-            forms += [Form(each.instruction._untied(), each.exchanged, self.untied_price) for each in forms]
+            forms += [
+                Form(each.instruction._untied(), each.exchanged, self.untied_price, True) for each in forms
+            ]
         distinct: dict[tuple[Instruction, int], Form] = {}
         for form in forms:
             distinct.setdefault((form.instruction, form.price), form)
@@ -171,6 +173,7 @@ class Form:
     """With the rules of this form, and no other forms."""
     exchanged: tuple[int, int] | None = None
     price: int = 0
+    is_untied: bool = False
 
 
 @dataclass(frozen=True)

@@ -68,10 +68,13 @@ def distil(target: Target, raw: Raw, for_size: Raw) -> Raw:
     signatures: dict[str, list[str]] = {}
     folds: dict[str, list[str]] = {}
     size_folds: dict[str, list[str]] = {}
+    commutes: dict[str, list[str]] = {}
     for name, opcode in sorted(raw["opcodes"].items()):
         signature = json.dumps([opcode["classes"], opcode["ties"], opcode["traits"]])
         signatures.setdefault(signature, []).append(name)
         if known.issuperset(opcode["classes"]):
+            for *pair, commuted in opcode["commutes"]:
+                commutes.setdefault(json.dumps(pair), []).append(f"{name}:{commuted}")
             always = list(forms(opcode, zero_register(target)))
             for shape, folded in dict.fromkeys(
                 [*always, *forms(for_size["opcodes"][name], zero_register(target))]
@@ -85,6 +88,7 @@ def distil(target: Target, raw: Raw, for_size: Raw) -> Raw:
         "opcodes": listed(signatures),
         "folds": listed(folds),
         "size_folds": listed(size_folds),
+        "commutes": listed(commutes),
     }
 
 

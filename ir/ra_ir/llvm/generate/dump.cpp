@@ -2,6 +2,7 @@
 //
 //     dump TRIPLE FEATURES ABI ZERO_REGISTER [FUNCTION_ATTRIBUTE]
 
+#include "../plugin/cpp/Commuting.h"
 #include "../plugin/cpp/Tables.h"
 #include "llvm/CodeGen/MachineFrameInfo.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
@@ -100,6 +101,23 @@ struct Dumper : raopt::Tables {
     return All;
   }
 
+  // Each pair of uses that can change places, and the new opcode. Only for opcodes with registers alone.
+  Array commutes(const MCInstrDesc &Desc) {
+    Array All;
+    auto ClassOf = [&](unsigned Index) { return TII.getRegClass(Desc, Index, &TRI, MF); };
+    if (!Desc.isCommutable() || Desc.isVariadic() || !all_of(seq(0u, Desc.getNumOperands()), ClassOf))
+      return All;
+    for (auto [First, Second] : raopt::tiedPairs(Desc)) {
+      MF.front().clear();
+      MachineInstrBuilder Built = BuildMI(&MF.front(), DebugLoc(), Desc);
+      for (unsigned Index = 0; Index < Desc.getNumOperands(); ++Index)
+        Built.addReg(MF.getRegInfo().createVirtualRegister(ClassOf(Index)), getDefRegState(Index < Desc.getNumDefs()));
+      if (raopt::commute(TII, *Built, First, Second))
+        All.push_back(Array{First, Second, TII.getName(Built->getOpcode())});
+    }
+    return All;
+  }
+
   Object opcodes() {
     Object All;
     for (unsigned Opcode = 0; Opcode < TII.getNumOpcodes(); ++Opcode) {
@@ -108,6 +126,7 @@ struct Dumper : raopt::Tables {
         continue;
       Object Described = opcode(Desc);
       Described["folds"] = folds(Desc);
+      Described["commutes"] = commutes(Desc);
       All[TII.getName(Opcode)] = std::move(Described);
     }
     return All;

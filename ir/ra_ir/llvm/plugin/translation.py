@@ -9,7 +9,7 @@ from ra_ir.errors import IllegalAllocation, InputError, Unsupported
 from ra_ir.llvm.mir.document import MirFunction
 from ra_ir.llvm.read.reader import LiftedFunction, read_function
 from ra_ir.llvm.readback import read_allocation
-from ra_ir.llvm.target.facts import Fold, Opcode, TargetFacts
+from ra_ir.llvm.target.facts import Commute, Fold, Opcode, TargetFacts
 from ra_ir.llvm.target.function_facts import EarlyExits, FunctionFacts, own_registers
 from ra_ir.llvm.target.specs import SpillOpcodes
 from ra_ir.machine import Unit
@@ -33,6 +33,10 @@ def lift(name: str, registers: TargetFacts, description: Json) -> LiftedFunction
             tuple(map(tuple, literals)),
         )
         for source, opcode, spilled, operands, bits, literals in description["folds"]
+    )
+    facts.set_commutes(
+        Commute(source, opcode, tuple(exchanged), tuple(map(tuple, literals)), tuple(map(tuple, changes)))
+        for source, opcode, exchanged, literals, changes in description.get("commutes", ())
     )
     # LLVM does not reserve a bank that the subtarget lacks. It only has no class in it.
     absent = (bank.units for bank in facts.machine.banks if bank.spillable and not facts.spills[bank.name])

@@ -11,6 +11,7 @@ from ra_ir.llvm.mir.document import MirFunction
 from ra_ir.llvm.mir.syntax import MirBlock, Reg
 from ra_ir.llvm.read import frequency
 from ra_ir.llvm.read.callee_saved import machine_for, spare_tail_calls
+from ra_ir.llvm.read.commuting import Pair, commuted_operations
 from ra_ir.llvm.read.control import Control
 from ra_ir.llvm.read.definitions import require_definitions
 from ra_ir.llvm.read.effects import Access, Constant, Effect, Effects, MirOperation
@@ -19,6 +20,7 @@ from ra_ir.llvm.read.omissions import omissions
 from ra_ir.llvm.read.registers import Registers
 from ra_ir.llvm.read.renaming import Renamed, Renamer
 from ra_ir.llvm.read.sequences import with_sequences
+from ra_ir.llvm.read.three_address import PRICE, ThreeAddress, three_address_form
 from ra_ir.llvm.target.facts import Fold, TargetFacts
 from ra_ir.llvm.target.function_facts import FunctionFacts
 from ra_ir.machine import EditKind
@@ -30,6 +32,9 @@ class Origin(NamedTuple):
     operation: MirOperation
     """Its accesses match the instruction's operands, one for one."""
     folds: dict[frozenset[int], Fold]
+    commuted: dict[Pair, "Origin"]
+    """For two operands that can be exchanged, the MIR in which each then takes the other's access."""
+    three_address: ThreeAddress | None
 
 
 @dataclass(frozen=True)
@@ -159,6 +164,11 @@ def _build(renamed: Renamed, ssa: Renamer, registers: Registers) -> tuple[Instru
         accesses = [accesses[at] for at in kept]
         operation = operation._replace(accesses=accesses)
     folds = folds_of(registers, operation)
+    commuted, three_address = {}, three_address_form(operation)
+    for (first, second), other in commuted_operations(registers.facts, operation):
+        own = folds if other.instructions == operation.instructions else folds_of(registers, other)
+        if lanes[kept[first]] != lanes[kept[second]] and own.keys() >= folds.keys():
+            commuted[first, second] = Origin(other, own, {}, None)
     prices: dict[int, int] = {}
     for spilled in folds:
         # A slot is read once, however many uses it stands for.
@@ -191,8 +201,10 @@ def _build(renamed: Renamed, ssa: Renamer, registers: Registers) -> tuple[Instru
         operation.partial_clobber,
         stack_sets=tuple(folds),
         line=sources[0].line if sources else None,
+        commutes=tuple(commuted),
+        untied_price=PRICE if three_address else None,
     )
-    return instruction, Origin(operation, folds)
+    return instruction, Origin(operation, folds, commuted, three_address)
 
 
 def _is_clobber(access: Access, lanes: tuple[Lane, ...], accesses: list[Access]) -> bool:

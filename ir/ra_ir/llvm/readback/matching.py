@@ -12,15 +12,17 @@ from ra_ir.allocation import Edit
 from ra_ir.function import Instruction, Lane
 from ra_ir.llvm.mir.document import MirFunction
 from ra_ir.llvm.mir.syntax import IMPLICIT, MirInstruction, MirOperand, Reg, spelling
+from ra_ir.llvm.read.commuting import exchanged
 from ra_ir.llvm.read.control import Control
 from ra_ir.llvm.read.effects import Access, Constant
 from ra_ir.llvm.read.folding import reload_form, spill_form
 from ra_ir.llvm.read.reader import LiftedFunction, Origin
+from ra_ir.llvm.read.three_address import ADDRESS_BITS, ThreeAddress
 from ra_ir.llvm.readback.broadcasts import folded_opcodes
 from ra_ir.llvm.readback.clobbers import clobber
 from ra_ir.llvm.readback.scratch import SCRATCH
 from ra_ir.llvm.readback.stack import SLOT
-from ra_ir.llvm.target.facts import Fold, Register
+from ra_ir.llvm.target.facts import Fold, Register, View
 from ra_ir.machine import STACK, Location
 
 _WORD = 64
@@ -44,6 +46,8 @@ class Folding(NamedTuple):
 class Match(NamedTuple):
     locations: tuple[Location, ...]
     edits: tuple[Edit, ...] = ()
+    others: tuple[tuple[Location, ...], ...] = ()
+    """What the locations are if uses have been exchanged, which only the flow of data can tell."""
 
 
 class Matcher:
@@ -176,8 +180,44 @@ class Matcher:
         )
 
     def matches(self, block: int, at: int, found: list[MirInstruction]) -> Iterator[Match]:
-        """Each way to take `found` for an instruction of the input. A fold may have swapped its operands."""
+        """Each way to take `found` for an instruction of the input, in any of its forms."""
         origin, wanted = self.lifted.origins[block][at], self.lifted.function.blocks[block].instructions[at]
+        own = list(self._as_written(origin, wanted, found))
+        if origin.three_address and found and (locations := self._untied(origin.three_address, found[0])):
+            own.append(Match(locations))
+        others = [
+            each._replace(locations=exchanged(each.locations, pair))
+            for pair, other in origin.commuted.items()
+            for each in (
+                own
+                if other.operation.instructions == origin.operation.instructions
+                else self._as_written(
+                    other, replace(wanted, operands=exchanged(wanted.operands, pair)), found
+                )
+            )
+        ]
+        for match in own or others[:1]:
+            yield match._replace(others=tuple(each.locations for each in others if each.edits == match.edits))
+
+    def _untied(self, form: ThreeAddress, found: MirInstruction) -> tuple[Location, ...] | None:
+        if found.opcode != form.opcode or len(given := found.explicit()) != 1 + len(form.address):
+            return None
+        locations: dict[int, Location] = {}
+        for shape, operand in zip((0, *form.address), given):
+            if isinstance(shape, str):
+                if shape != spelling(operand):
+                    return None
+                continue
+            register = self._register(operand)
+            if register is None or register.view != View(1, ADDRESS_BITS if shape else form.bits):
+                return None
+            if locations.setdefault(shape, register.units) != register.units:
+                return None
+        return tuple(locations[index] for index in sorted(locations))
+
+    def _as_written(
+        self, origin: Origin, wanted: Instruction, found: list[MirInstruction]
+    ) -> Iterator[Match]:
         sources, accesses = origin.operation.instructions[: len(found)], origin.operation.accesses
         pairs = ((source.opcode, each.opcode) for source, each in zip(sources, found))
         if all(ours == theirs or (ours, theirs) == ("COPY", "KILL") for ours, theirs in pairs):

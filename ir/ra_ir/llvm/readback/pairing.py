@@ -20,6 +20,7 @@ from ra_ir.llvm.mir.syntax import BLOCK, MirInstruction, MirOperand, format_inst
 from ra_ir.llvm.read.control import Control
 from ra_ir.llvm.read.reader import LiftedFunction
 from ra_ir.llvm.readback.clobbers import Clobber, Clobbers
+from ra_ir.llvm.readback.exchanges import Readings, with_exchanged_uses
 from ra_ir.llvm.readback.matching import Match, Matcher
 from ra_ir.llvm.readback.scratch import SCRATCH
 from ra_ir.llvm.readback.sequences import read_edits, without
@@ -75,7 +76,7 @@ class Pairing:
         tables = [[self.follow(each)[0] for each in table] for table in self.theirs.tables]
         if tables != self.ours.tables:
             raise Unsupported("its jump tables lead elsewhere")
-        placed, guesses = {}, {0: State()}
+        placed, guesses, readings = {}, {0: State()}, Readings()
         self.bodies = [self.body(block) for block in range(len(self.ours.blocks))]
         self.has_ties = any(each.has_ties for each in self.bodies)
         for block in reverse_postorder(self.ours.successors):
@@ -87,7 +88,8 @@ class Pairing:
                 raise Unsupported(f"{self.function.blocks[block].name} has other successors")
             matches, lost = self.align(block, state)
             edges = self.function.blocks[block].edges
-            locations, before = zip(*matches)
+            locations, before, others = zip(*matches)
+            readings |= {(block, at): each for at, each in enumerate(others) if each}
             placed[block] = BlockAllocation(
                 locations, before, tuple((*lost, *ways[edge.target]) for edge in edges)
             )
@@ -98,7 +100,8 @@ class Pairing:
                     bound = list(zip(self.function.blocks[edge.target].parameters, edge.arguments))
                     for unit, content in arriving.items():
                         arriving[unit] = content | {to: WHOLE for to, lane in bound if lane in content}
-        return Allocation(tuple(placed[block] for block in range(len(placed))))
+        allocation = Allocation(tuple(placed[block] for block in range(len(placed))))
+        return with_exchanged_uses(self.function, allocation, readings)
 
     def guess(self, edits: Iterable[Edit], state: State) -> None:
         for edit in edits if self.has_ties else ():
@@ -163,7 +166,7 @@ class Pairing:
             if match:
                 if self.has_ties:
                     run_instruction(self.function, wanted[at], match.locations, state)
-                matches.append(Match(match.locations, tuple(waiting)))
+                matches.append(match._replace(edits=tuple(waiting)))
                 waiting = self.clobbered_by(block, at, match, [body[position]])
             else:
                 waiting += self.clobbers.after_edits(body[position], taken)

@@ -62,6 +62,18 @@ class Fold:
         return max((*self.spilled, *kept)) + 1
 
 
+class Commute(NamedTuple):
+    """What an opcode becomes when two of its uses change places."""
+
+    source: str
+    opcode: str
+    exchanged: tuple[int, int]
+    conditions: tuple[tuple[int, str], ...] = ()
+    """As those of a fold."""
+    changes: tuple[tuple[int, str], ...] = ()
+    """The immediates that take another value, such as the condition of a conditional move."""
+
+
 class TargetFacts:
     """The plugin's data has only the registers. It gives the rest for each function, to fill in a copy."""
 
@@ -108,6 +120,11 @@ class TargetFacts:
             )
         self.spills = {spec.name: spec.spills for spec in target.banks}
         self.set_folds([*_folds(data.get("folds", []), False), *_folds(data.get("size_folds", []), True)])
+        self.set_commutes(
+            Commute(source, opcode, (first, second))
+            for first, second, pairs in data.get("commutes", ())
+            for source, _, opcode in (pair.partition(":") for pair in pairs.split())
+        )
         self.machine = Machine(
             target.name,
             tuple(name for spec in target.banks for name in spec.registers),
@@ -123,6 +140,11 @@ class TargetFacts:
         for fold in folds:
             self.folds.setdefault(fold.source, []).append(fold)
             self.folds_into.setdefault(fold.opcode, []).append(fold)
+
+    def set_commutes(self, commutes: Iterable[Commute]) -> None:
+        self.commutes: dict[str, list[Commute]] = {}
+        for commute in commutes:
+            self.commutes.setdefault(commute.source, []).append(commute)
 
     def units(self, names: tuple[str, ...] | list[str]) -> frozenset[Unit]:
         return frozenset(unit for name in names for unit in self.registers[f"${name}"].units)

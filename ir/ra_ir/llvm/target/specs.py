@@ -84,6 +84,8 @@ class Target:
     """Constants that read memory, and have no memory operand."""
     sequence_steps: str = ""
     """A pattern for the opcodes of a constant that takes several instructions, all in the integer bank."""
+    widening_multiplies: str = ""
+    """A pattern for the opcodes whose fixed factor can change places with the other, unknown to LLVM."""
     llc_flags: tuple[str, ...] = ()
     clang_flags: tuple[str, ...] = ()
 
@@ -299,6 +301,7 @@ X86_64 = Target(
     flag_sparing=(("MOV32r0", "MOV32ri 0"),),
     expansion=_x86_64_expansion,
     repeatable="MOV[SZ]X(32|64)rm(8|16|32)",
+    widening_multiplies="I?MUL(8|16|32|64)r|MULX(32|64)H?rr",
     wide_stores=(("MOV32r0", "MOV64mi32", 64),),
     pooled_constants=(
         ("SET0$|FsFLD0", r".* (zeroinitializer|0\.0+e\+00|<(i32 0,? ?)+>)"),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.function import UNDEFINED
+from ra_ir.llvm.read.commuting import exchanged
 from ra_ir.llvm.read.demand import Demand, DemandStep, Variable, entry_demands, joined, step_back
 from ra_ir.llvm.read.reader import LiftedFunction, Origin
 from ra_ir.llvm.target.facts import Fold
@@ -22,7 +23,12 @@ class CodePoint(NamedTuple):
 
 
 def fold_taken(origin: Origin, locations: tuple[Location, ...]) -> Fold | None:
-    return origin.folds.get(frozenset(index for index, each in enumerate(locations) if on_stack(each)))
+    """That of the first form that has one for the operands on the stack."""
+    stacked = frozenset(index for index, each in enumerate(locations) if on_stack(each))
+    if not stacked or stacked in origin.folds:
+        return origin.folds.get(stacked)
+    others = (fold_taken(other, exchanged(locations, pair)) for pair, other in origin.commuted.items())
+    return next(filter(None, others), None)
 
 
 def backwards(lifted: LiftedFunction, allocation: Allocation) -> Iterator[tuple[CodePoint, Demand]]:

@@ -11,11 +11,14 @@ from itertools import count
 from msgspec.structs import replace
 
 from ra_ir.allocation import Allocation, Edit
+from ra_ir.check.rules import form_taken
 from ra_ir.function import UNDEFINED, Lane
 from ra_ir.llvm.mir.syntax import IMPLICIT, MirInstruction, Reg, parse_instruction
+from ra_ir.llvm.read.commuting import exchanged
 from ra_ir.llvm.read.folding import folded, reload_form, spill_form, spill_opcodes_for
 from ra_ir.llvm.read.reader import LiftedFunction
 from ra_ir.llvm.read.sequences import in_register
+from ra_ir.llvm.read.three_address import ADDRESS_BITS, ThreeAddress
 from ra_ir.llvm.write.demand import backwards, fold_taken
 from ra_ir.llvm.write.layout import Layout, lay_out, past_early_exits
 from ra_ir.llvm.write.liveness_flags import mark_liveness
@@ -115,9 +118,18 @@ class Writer:
 
     def operation(self, block: int, at: int) -> list[MirInstruction]:
         origin, locations = self.lifted.origins[block][at], self.allocation.blocks[block].operands[at]
-        sources, wanted = origin.operation.instructions, self.lifted.function.blocks[block].instructions[at]
+        instruction = self.lifted.function.blocks[block].instructions[at]
+        form, wanted = form_taken(self.lifted.function, instruction, locations), instruction.operands
+        lea = origin.three_address if form.is_untied else None
+        if pair := form.exchanged:
+            origin, wanted, locations = (
+                origin.commuted[pair],
+                exchanged(wanted, pair),
+                exchanged(locations, pair),
+            )
+        sources = origin.operation.instructions
         operands = [list(each.operands) for each in sources]
-        for access, operand, location in zip(origin.operation.accesses, wanted.operands, locations):
+        for access, operand, location in zip(origin.operation.accesses, wanted, locations):
             if access.position is None or on_stack(location):
                 continue
             which, index = access.position
@@ -136,7 +148,22 @@ class Writer:
         written = [replace(source, operands=tuple(each)) for source, each in zip(sources, operands)]
         if fold := fold_taken(origin, locations):
             written[0] = folded(fold, written[0], self.slot(next(filter(on_stack, locations)), fold.bits))
-        return written
+        return [self.untied(lea, written[0])] if lea else written
+
+    def untied(self, form: ThreeAddress, tied: MirInstruction) -> MirInstruction:
+        """Of the implicit operands, only one stays: that which says that the bits above the def matter."""
+
+        def widened(index: int, bits: int) -> Reg:
+            old = tied.operands[index]
+            assert isinstance(old, Reg)
+            return replace(old, name=self.facts.covering(self.facts.registers[old.name].units[0], bits))
+
+        written, whole = widened(0, form.bits), widened(0, ADDRESS_BITS).name
+        address = (each if isinstance(each, str) else widened(each, ADDRESS_BITS) for each in form.address)
+        implicit = (
+            each for each in tied.operands if each == Reg(whole, True, IMPLICIT) and whole != written.name
+        )
+        return replace(tied, opcode=form.opcode, operands=(written, *address, *implicit))
 
     def move(self, edit: Edit, bits: int) -> tuple[MirInstruction, int]:
         """A copy, a spill or a reload, and how many bits it moves."""

@@ -1,9 +1,11 @@
-// Asks the target how it spills each class, and which operands of an instruction it folds a slot into.
+// Asks the target how it spills each class, which operands of an instruction it folds a slot into, and which
+// it can exchange.
 //
 // These hooks add stack objects and constrain classes, so they are tried on a scratch function.
 
 #pragma once
 
+#include "Commuting.h"
 #include "Listing.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
@@ -44,6 +46,7 @@ class Probes {
 #endif
   MachineBasicBlock &Block = *Scratch.CreateMachineBasicBlock();
   const StringSet<> &Spillable; // The classes that ra-opt allocates.
+  std::vector<const MachineInstr *> Commuted;
 
 public:
   Probes(Listing &Input, const StringSet<> &Spillable) : Input(Input), Spillable(Spillable) {
@@ -81,33 +84,67 @@ public:
     return All;
   }
 
-  json::Array folds() {
+  // For each pair of uses of which one is tied: both opcodes, the pair, the literals of the original, and
+  // those that change.
+  json::Array commutes() {
     json::Array All;
     StringSet<> Seen;
     for (MachineBasicBlock &Each : MF)
       for (MachineInstr &MI : Each) {
-        const MCInstrDesc &Desc = MI.getDesc();
-        if (!isTargetSpecificOpcode(MI.getOpcode()) || Desc.isVariadic() || Desc.isReturn() || Desc.mayLoad())
+        auto IsTiedUse = [](const MachineOperand &Each) {
+          return Each.isReg() && Each.isUse() && Each.isTied() && Each.getReg().isVirtual();
+        };
+        if (!MI.isCommutable() || MI.isVariadic() || none_of(MI.explicit_operands(), IsTiedUse))
           continue;
-        json::Array Literals;
-        std::string Key = utostr(MI.getOpcode());
-        std::vector<std::vector<unsigned>> Sets;
-        for (unsigned Index = 0; Index < Desc.getNumOperands(); ++Index)
-          if (const TargetRegisterClass *Class = variableClass(MI, Index); !Class) {
-            Literals.push_back(json::Array{Index, Input.spell(MI.getOperand(Index))});
-            Key += "," + utostr(Index) + " " + Input.spell(MI.getOperand(Index));
-          } else if (Desc.getOperandConstraint(Index, MCOI::TIED_TO) < 0 &&
-                     Spillable.contains(Input.name(Class)))
-            Sets.push_back({Index}); // A tied def stands for its use too.
-        if (Desc.getNumOperands() == 2 && Desc.getNumDefs() == 0 && Sets.size() == 2)
-          Sets.push_back({0, 1}); // A register that is tested against itself.
-        if (Seen.insert(Key).second)
-          for (const auto &Spilled : Sets)
-            if (std::optional<json::Array> Fold = fold(MI, Spilled)) {
-              Fold->push_back(json::Array(Literals));
-              All.push_back(std::move(*Fold));
-            }
+        auto [Key, Literals] = literals(MI);
+        if (!Seen.insert(Key).second)
+          continue;
+        for (auto [First, Second] : tiedPairs(MI.getDesc())) {
+          std::vector<Register> Regs;
+          MachineInstr *Copy = copy(MI, {}, Regs);
+          if (!Copy || !commute(Input.TII, *Copy, First, Second))
+            continue;
+          json::Array Changes;
+          for (auto [Index, Operand] : enumerate(Copy->explicit_operands()))
+            if (!Operand.isReg() && !Operand.isIdenticalTo(MI.getOperand(Index)))
+              Changes.push_back(json::Array{Index, Input.spell(Operand)});
+          All.push_back(json::Array{Input.mention(MI.getDesc()), Input.mention(Copy->getDesc()),
+                                    json::Array{First, Second}, json::Array(Literals), std::move(Changes)});
+          Commuted.push_back(Copy->removeFromParent());
+        }
       }
+    return All;
+  }
+
+  // Also of the instructions that `commutes` has made.
+  json::Array folds() {
+    json::Array All;
+    StringSet<> Seen;
+    std::vector<const MachineInstr *> Instructions;
+    for (MachineBasicBlock &Each : MF)
+      append_range(Instructions, make_pointer_range(Each));
+    append_range(Instructions, Commuted);
+    for (const MachineInstr &MI : make_pointee_range(Instructions)) {
+      const MCInstrDesc &Desc = MI.getDesc();
+      if (!isTargetSpecificOpcode(MI.getOpcode()) || Desc.isVariadic() || Desc.isReturn() || Desc.mayLoad())
+        continue;
+      auto [Key, Literals] = literals(MI);
+      if (!Seen.insert(Key).second)
+        continue;
+      std::vector<std::vector<unsigned>> Sets;
+      for (unsigned Index = 0; Index < Desc.getNumOperands(); ++Index)
+        if (const TargetRegisterClass *Class = variableClass(MI, Index);
+            Class && Desc.getOperandConstraint(Index, MCOI::TIED_TO) < 0 &&
+            Spillable.contains(Input.name(Class)))
+          Sets.push_back({Index}); // A tied def stands for its use too.
+      if (Desc.getNumOperands() == 2 && Desc.getNumDefs() == 0 && Sets.size() == 2)
+        Sets.push_back({0, 1}); // A register that is tested against itself.
+      for (const auto &Spilled : Sets)
+        if (std::optional<json::Array> Fold = fold(MI, Spilled)) {
+          Fold->push_back(json::Array(Literals));
+          All.push_back(std::move(*Fold));
+        }
+    }
     return All;
   }
 
@@ -126,27 +163,49 @@ private:
     return TRI.getAllocatableClass(Input.operandClass(MI.getDesc(), Index));
   }
 
-  // Both opcodes, the spilled operands, the new operands and the slot's bits. A number stands for that
-  // operand of `MI`.
-  std::optional<json::Array> fold(const MachineInstr &MI, ArrayRef<unsigned> Spilled) {
+  // A key that tells an opcode with these literals from any other, and the operands that are no variables.
+  std::pair<std::string, json::Array> literals(const MachineInstr &MI) {
+    json::Array Literals;
+    std::string Key = utostr(MI.getOpcode());
+    for (unsigned Index = 0; Index < MI.getDesc().getNumOperands(); ++Index)
+      if (!variableClass(MI, Index)) {
+        Literals.push_back(json::Array{Index, Input.spell(MI.getOperand(Index))});
+        Key += "," + utostr(Index) + " " + Input.spell(MI.getOperand(Index));
+      }
+    return {Key, std::move(Literals)};
+  }
+
+  // `MI` alone in the scratch block, on new registers. The operands `Spilled` have one between them.
+  MachineInstr *copy(const MachineInstr &MI, ArrayRef<unsigned> Spilled, std::vector<Register> &Regs) {
     const MCInstrDesc &Desc = MI.getDesc();
     Block.clear();
     MachineInstrBuilder Built = BuildMI(&Block, DebugLoc(), Desc);
-    std::vector<Register> Regs(Desc.getNumOperands());
+    Regs.assign(Desc.getNumOperands(), Register());
     for (unsigned Index = 0; Index < Regs.size(); ++Index) {
       const MachineOperand &Operand = MI.getOperand(Index);
       int Same = Desc.getOperandConstraint(Index, MCOI::TIED_TO);
-      if (Index != Spilled.front() && is_contained(Spilled, Index))
+      if (is_contained(Spilled, Index) && Index != Spilled.front())
         Same = Spilled.front();
       if (const TargetRegisterClass *Class = variableClass(MI, Index)) {
         Regs[Index] =
             Same >= 0 && Regs[Same] ? Regs[Same] : Scratch.getRegInfo().createVirtualRegister(Class);
         Built.add(MachineOperand::CreateReg(Regs[Index], Operand.isDef()));
       } else if (Operand.isFI() || (Operand.isReg() && Operand.getReg().isVirtual()))
-        return std::nullopt; // The scratch function has no such thing.
+        return nullptr; // The scratch function has no such thing.
       else
         Built.add(Operand);
     }
+    return Built;
+  }
+
+  // Both opcodes, the spilled operands, the new operands and the slot's bits. A number stands for that
+  // operand of `MI`.
+  std::optional<json::Array> fold(const MachineInstr &MI, ArrayRef<unsigned> Spilled) {
+    const MCInstrDesc &Desc = MI.getDesc();
+    std::vector<Register> Regs;
+    MachineInstr *Built = copy(MI, Spilled, Regs);
+    if (!Built)
+      return std::nullopt;
     const TargetRegisterClass *Class = variableClass(MI, Spilled.front());
     MachineInstr *Folded = Input.TII.foldMemoryOperand(*Built, Spilled, slotFor(Class));
     if (!Folded || Block.size() != 2)

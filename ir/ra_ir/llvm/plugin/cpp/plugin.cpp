@@ -152,6 +152,7 @@ private:
         {"landing_pad_mask", Unwound && !Code.MF.getLandingPads().empty() ? Code.mention(Unwound) : ""},
         {"frame_destroy", Destroy < Code.TII.getNumOpcodes() ? Code.TII.getName(Destroy) : ""},
         {"spills", Probe.spills()},
+        {"commutes", Probe.commutes()},
         {"folds", Probe.folds()},
         {"listing", Code.print()}};
   }
