@@ -16,7 +16,8 @@ from benchmarks.proofs import measure_proofs
 from benchmarks.scaling import SHAPES, measure_scaling, scaling_tables
 from benchmarks.side_by_side import FAMILIES, measure_slothy, slothy_tables
 from benchmarks.stock_assembly import SETS, assembly_tables, measure_assembly
-from benchmarks.toolchain import CORPUS, LUA, TARGETS, WASM
+from benchmarks.text_size import measure_text_size, text_size_tables
+from benchmarks.toolchain import CORPUS, LIBRARIES, LUA, TARGETS, WASM
 from benchmarks.z3_optimal import measure_z3_optimal, z3_tables
 from ra_ir.cost import Objective
 from ra_ir.errors import InputError, RaError
@@ -29,7 +30,7 @@ OWN_ALLOCATORS = ["optimal", "irc", "linear-scan"]
 
 
 def _tables(out: Path) -> Iterator[Table]:
-    kinds = ["proofs", "corpus", "extra", "csmith", "builds", "project"]
+    kinds = ["proofs", "corpus", "extra", "csmith", "builds", "project", "text-size"]
     kinds += ["scaling", "speed", "batch", "slothy", "assembly", "z3"]
     stored = {kind: records.load(out, kind) for kind in kinds}
     hosts = sorted({record["host"] for each in stored.values() for record in each})
@@ -42,6 +43,7 @@ def _tables(out: Path) -> Iterator[Table]:
     yield from correctness_tables("edge.c and neon.c under qemu", stored["extra"])
     yield from correctness_tables("Fresh csmith programs under qemu", stored["csmith"])
     yield from builds_tables(stored["builds"])
+    yield from text_size_tables(stored["text-size"])
     yield from project_tables(stored["project"])
     yield from scaling_tables(stored["scaling"])
     yield from z3_tables(stored["z3"])
@@ -73,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     csmith = command("csmith", measure_csmith, "allocate fresh csmith programs, and run them")
     builds = command("builds", measure_builds, "build programs by ra-opt cc, and run them")
     project = command("project", measure_project, "collect Lua, search it, and build it again")
+    text = command("text-size", measure_text_size, "hold the size of the code against a stock build's")
     speed = command("speed", measure_speed, "time --help, and irc on the corpus")
     batch = command("batch", measure_batch, "time a batch with one job and with two")
     scaling = command("scaling", measure_scaling, "measure each phase at two sizes")
@@ -117,6 +120,14 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--llvm", nargs="+", default=["19", "22"], metavar="VERSION|PREFIX")
     project.add_argument("--lua", type=Path, required=True, metavar="DIR", help="the folder of Lua's sources")
     project.add_argument("--jobs", type=int, default=cores())
+    text.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
+    text.add_argument("--programs", nargs="*", choices=CORPUS, default=LIBRARIES)
+    text.add_argument(
+        "--sources", nargs="+", type=Path, default=[], metavar="FILE.c", help="further programs"
+    )
+    text.add_argument("--objectives", nargs="+", choices=list(map(str, Objective)), default=["speed", "size"])
+    text.add_argument("--time-limit", type=float, default=1, metavar="SECONDS")
+    text.add_argument("--jobs", type=int, default=cores())
     z3.add_argument("--max-instructions", type=int, default=30)
     z3.add_argument("--jobs", type=int, default=cores())
     scaling.add_argument("--size", type=int, default=2000, help="the smaller count of instructions")

@@ -1,5 +1,6 @@
 """Hands the shipped targets to the readers. Each is imported on first use, so that commands start quickly."""
 
+from ra_ir.encodings import Encodings
 from ra_ir.formats import registry
 from ra_ir.function import Function
 
@@ -19,3 +20,9 @@ def _llvm_machines() -> registry.MachineLoaders:
     from ra_ir.llvm.target.facts import MACHINES
 
     return MACHINES
+
+
+def encodings_for(function: Function) -> Encodings:
+    from ra_ir.llvm.target.encodings import ENCODINGS
+
+    return ENCODINGS.get(function.machine.name, Encodings)(function)

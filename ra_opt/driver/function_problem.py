@@ -17,6 +17,7 @@ from ra_opt.driver.searching.messages import Start
 from ra_opt.driver.tracing import Tracer
 from ra_opt.driver.workers.worker import Parent
 from ra_opt.options import Options
+from ra_opt.tie_breaking import break_ties
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ class FunctionProblem:
 
     def optimise(self, parent: Parent, space: Space, options: Options, start: Start) -> float:
         return policy.optimise(parent, self.prices, space, options, start)
+
+    def break_ties(self, parent: Parent, solution: Allocation) -> Allocation:
+        return break_ties(self.prices, solution)
 
     def prove_same(self, parent: Parent, solution: Allocation, seconds: float) -> str:
         from ra_opt.smt.same import same_program

@@ -27,6 +27,7 @@ from ra_opt.driver.workers.pool import cores, side_by_side
 from ra_opt.driver.workers.worker import Fault, Worker
 from ra_opt.options import BASELINES, OPTIMAL, REGALLOC2, Z3Check
 from ra_opt.smt import Verdict
+from ra_opt.tie_breaking import expected_seconds
 from ra_reports.causes import explained
 
 Finished = Generator[tuple[Job, list[Result]], None, None]
@@ -34,6 +35,8 @@ Finished = Generator[tuple[Job, list[Result]], None, None]
 
 LEAST_SECONDS_FOR_SAME = 30.0
 """A short time limit is meant for the search, and should not leave its result unconfirmed."""
+TIE_SHARE, LEAST_SECONDS_FOR_TIES = 0.2, 1.0
+"""Ties are broken after the search, on top of its limit, unless that would take longer than both of these."""
 UNUSABLE_SHARE, UNUSABLE_SECONDS = 0.1, 0.1
 """A search that leaves no more of its limit than this had no time for another step. Otherwise it gave up."""
 
@@ -150,9 +153,21 @@ class _Pipeline:
             start = self._seed(attempt, space, known)
             if attempt.cost != attempt.bound:
                 self._search(attempt, Team(self.problem, space, self.options, start))
+            if space is Space.SPLIT and attempt.solution is not None and not attempt.failure:
+                self._break_ties(attempt)
         if attempt.status in (Status.OPTIMAL, Status.INFEASIBLE):
             attempt.stopped = Stopped.PROVED
         return attempt
+
+    def _break_ties(self, attempt: Attempt) -> None:
+        """Only in the `split` space, as the new registers may be no colouring of the graph."""
+        seconds = max(TIE_SHARE * self.options.time_limit, LEAST_SECONDS_FOR_TIES)
+        if not isinstance(self.problem, FunctionProblem) or expected_seconds(attempt.solution) > seconds:
+            return
+        with suppress(Fault):  # The allocation at hand costs no more for that.
+            if (found := self.call(self.problem.break_ties, attempt.solution)) != attempt.solution:
+                attempt.cost = self.problem.checked_cost(found)
+                attempt.solution, attempt.z3 = found, Z3Check.OFF
 
     def _proved_in_graph(self, split: Attempt | None) -> Attempt | None:
         """The row to return instead of `split`, if only `graph` was proved and the job wants that."""

@@ -115,7 +115,7 @@ def test_a_large_function_gets_one_quick_pass_and_irc_only_within_the_limit():
     assert (cut_short.start, cut_short.stopped, cut_short.cost > irc.cost) == ("one-pass", "time", True)
     assert cut_short.lower_bound > 0
     beside, _ = ra_opt.compare(function, ["optimal", "irc"], space="split", time_limit=0, **options)
-    assert (beside.start, beside.cost) == ("irc", irc.cost)
+    assert beside.start == "irc" and beside.cost <= irc.cost  # Breaking ties may drop a copy.
 
 
 def test_a_stored_search_that_lacked_greedys_allocation_takes_it_up(cli, greedy, monkeypatch):
