@@ -4,14 +4,15 @@ Costs are integers, in which `ONCE` stands for one unit of cost for each call of
 steer by the same `Prices`, but a reported cost always comes from `cost`, run on the finished allocation.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.check.rules import form_taken
-from ra_ir.function import ONCE, EdgeSite, Form, Function, Instruction, Lane, Operand
+from ra_ir.frame_prices import FramePrices
+from ra_ir.function import ONCE, EdgeSite, Form, Frame, Function, Instruction, Lane, Operand
 from ra_ir.machine import Bank, EditKind, Location, Unit, on_stack
 
 
@@ -34,6 +35,8 @@ class Prices:
     objective: Objective = Objective.SPEED
     divisor: int = 1
     """Each weight is divided by this and rounded down, for a solver whose integers would overflow."""
+    registers: Mapping[Unit, int] | None = field(default=None, hash=False, kw_only=True)
+    """What it costs to write each register, for a solver that is to use this in place of the frame."""
 
     @cached_property
     def stack_slots(self) -> int | None:
@@ -110,25 +113,40 @@ class Prices:
         """What it costs to write a unit at all, for each unit where that is not free.
 
         A callee-saved register is saved and restored. One that the input itself writes, as a call does the
-        return address, is saved under every allocation, and so is not counted.
+        return address, is saved under every allocation, and so is not counted. Where there is a `frame`,
+        this is only a guide for heuristics: the average price at the entry.
         """
-        function, machine = self.function, self.function.machine
+        function = self.function
+        if self.registers is not None:
+            return {unit: cost // self.divisor for unit, cost in self.registers.items()}
         if self.objective is Objective.REGISTERS:
-            return {unit: ONCE for unit in machine.bank_of if unit not in function.unusable}
-        written: set[Unit] = set()
-        for block in function.blocks:
-            written.update(*(edge.clobbers for edge in block.edges))
-            for instruction in block.instructions:
-                written |= instruction.clobbers
-                for operand in instruction.operands:
-                    if operand.is_def and len(operand.cls.starts) == 1 and operand.stack_price is None:
-                        written.update(operand.cls.bank.location(operand.cls.starts[0], operand.cls.width))
-        costs = {}
-        for unit in machine.callee_saved - written - function.unusable:
-            bank = machine.bank_of[unit]
-            price = self.move(EditKind.SPILL, bank) + self.move(EditKind.RELOAD, bank)
-            costs[unit] = price * self.block_weight(0)
-        return costs
+            return {unit: ONCE for unit in function.machine.bank_of if unit not in function.unusable}
+        return self._frame.unit_costs(self.block_weight(0))
+
+    @cached_property
+    def frame(self) -> FramePrices | None:
+        """None if `unit_costs` says all that there is to say."""
+        is_priced = self.registers is None and self.objective is not Objective.REGISTERS
+        return self._frame if is_priced and not self._frame.is_linear else None
+
+    @cached_property
+    def _underestimate(self) -> tuple["Prices", int]:
+        costs, excess = self._frame.underestimate()
+        return replace(self, registers={unit: cost * self.divisor for unit, cost in costs.items()}), excess
+
+    def linearised(self) -> tuple["Prices", int]:
+        """Prices with no `frame`, and the most by which a cost under them can be above that under these."""
+        return self._underestimate if self.frame else (self, 0)
+
+    @cached_property
+    def _frame(self) -> FramePrices:
+        frame = self.function.frame or Frame()
+        price = self._price(frame.price, frame.length)
+        weight = replace(self, divisor=1).block_weight
+        return FramePrices(self.function, frame, weight, price, self._save, self.divisor)
+
+    def _save(self, bank: Bank) -> int:
+        return self.move(EditKind.SPILL, bank) + self.move(EditKind.RELOAD, bank)
 
     def _weight(self, frequency: int) -> int:
         return (ONCE if self.objective is Objective.SIZE else frequency) // self.divisor
@@ -144,13 +162,18 @@ class Charge:
     """One item of an allocation's cost."""
 
     what: str
-    """The kind of an edit, or `jump`, `stack operand`, `untied` or `register`."""
+    """The kind of an edit, or `jump`, `stack operand`, `untied`, `register` or `frame`."""
     cost: int
     block: int
     instruction: int | None = None
     edge: int | None = None
     edit: Edit | None = None
     unit: Unit | None = None
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it is for something that stands in its block, and not for the function as a whole."""
+        return self.what not in ("register", "frame")
 
 
 def charges(prices: Prices, allocation: Allocation) -> Iterator[Charge]:
@@ -168,8 +191,16 @@ def charges(prices: Prices, allocation: Allocation) -> Iterator[Charge]:
                 yield Charge(edit.kind, amount, number, edge=index, edit=edit)
             if edits and (jump := prices.jump_cost(number, index)):
                 yield Charge("jump", jump, number, edge=index)
-    for unit in sorted(prices.unit_costs.keys() & written_units(prices.function, allocation)):
-        yield Charge("register", prices.unit_costs[unit], 0, unit=unit)
+    written = written_units(prices.function, allocation)
+    if (frame := prices.frame) is None:
+        for unit in sorted(prices.unit_costs.keys() & written):
+            yield Charge("register", prices.unit_costs[unit], 0, unit=unit)
+        return
+    placement = frame.placement_of(allocation)
+    for unit, share in frame.shares(placement, written):
+        yield Charge("register", share, placement.block, unit=unit)
+    if placement.cost:
+        yield Charge("frame", placement.cost, placement.block)
 
 
 def cost(prices: Prices, allocation: Allocation) -> int:

@@ -197,6 +197,32 @@ class Block:
     line: int | None = field(default=None, compare=False)
 
 
+@dataclass(frozen=True)
+class SavePoint:
+    """A block at whose start the prologue may stand, with all the blocks that then run inside the frame."""
+
+    block: int
+    blocks: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How a function's prologue and epilogue are built. `frame_prices` says what that costs."""
+
+    price: int = 0
+    """Of setting the frame up and taking it down, saves and restores aside."""
+    length: int = 0
+    """How many instructions that takes."""
+    needed: bool = False
+    """Whether there is a frame even if the allocation has no use for one."""
+    saves: frozenset[Unit] = frozenset()
+    """Reserved registers that it saves, such as a frame pointer."""
+    paired: frozenset[str] = frozenset()
+    """The banks in which one instruction saves any two registers, at the price of one."""
+    save_points: tuple[SavePoint, ...] = ()
+    """Besides the function's entry."""
+
+
 class EdgeSite(Enum):
     """Where the edits of an edge go in the output."""
 
@@ -226,6 +252,8 @@ class Function:
     greedy: object = field(default=None, compare=False, repr=False)
     """From `ra_opt.load`: greedy's allocation, unchecked, or why there is none; or else regalloc2's."""
     source: SourceMap | None = field(default=None, compare=False, repr=False)
+    frame: Frame | None = field(default=None, kw_only=True)
+    """Without one, each callee-saved register is saved alone, at the entry, and the frame itself is free."""
 
     @cached_property
     def size(self) -> int:
@@ -256,6 +284,20 @@ class Function:
     @cached_property
     def unusable(self) -> frozenset[Unit]:
         return self.machine.reserved | self.reserved
+
+    @cached_property
+    def always_written(self) -> frozenset[Unit]:
+        """The units that every allocation writes, as each call does the return address."""
+        return frozenset().union(*map(self.always_written_in, range(len(self.blocks))))
+
+    def always_written_in(self, block: int) -> set[Unit]:
+        written = set[Unit]().union(*(edge.clobbers for edge in self.blocks[block].edges))
+        for instruction in self.blocks[block].instructions:
+            written |= instruction.clobbers
+            for operand in instruction.operands:
+                if operand.is_def and len(operand.cls.starts) == 1 and operand.stack_price is None:
+                    written.update(operand.cls.bank.location(operand.cls.starts[0], operand.cls.width))
+        return written
 
     def starts(self, cls: RegisterClass) -> tuple[Unit, ...]:
         """The starts of the members of `cls` that touch no reserved unit, best first."""

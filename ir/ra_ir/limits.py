@@ -12,6 +12,7 @@ FREQUENCY = 1_000_000_000
 PRICE = 10_000
 FORM_STACK_OPERANDS = 6
 """Operands that may be on the stack, in an instruction that commutes or has a three-address form."""
+SAVE_POINTS = 64
 GRAPH_NODES = 1_000_000
 
 

@@ -182,13 +182,14 @@ class _Sequencing:
 
     def free_register(self, bank: Bank, units: Sequence[Unit]) -> Unit | None:
         """The cheapest of `units` to use as scratch, unless going through the stack is cheaper still."""
-        prices = self.prices
+        prices, _ = self.prices.linearised()
 
         def price(unit: Unit) -> int:
             return 0 if unit in self.owner.written else prices.unit_costs.get(unit, 0)
 
         free = (unit for unit in units if unit not in self.function.unusable and self.is_free(unit))
-        best = min(free, key=price, default=None)
+        in_frame = self.function.machine.callee_saved if self.function.frame else ()
+        best = min(free, key=lambda unit: (price(unit), unit in in_frame), default=None)
         if best is not None and price(best) and bank.spillable and prices.stack_slots is None:
             detour = prices.move(EditKind.SPILL, bank) + prices.move(EditKind.RELOAD, bank)
             paid = any(not price(unit) and unit not in self.function.unusable for unit in units)

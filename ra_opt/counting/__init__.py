@@ -21,6 +21,7 @@ def counting_bound(prices: Prices) -> int:
     """What every allocation of a function in normal form costs at least."""
     function = loosen(prices.function)
     prices = prices if function is prices.function else replace(prices, function=function)
+    prices, overcharged = prices.linearised()
     paths, sharing = Paths(prices), partly_undefined(function)
     rates = {bank.name: LeastPrices.of(prices, bank) for bank in function.machine.banks}
     written, made = forced_writes(prices, rates, sharing), materialisations(prices, paths)
@@ -30,7 +31,9 @@ def counting_bound(prices: Prices) -> int:
     for lane, amount in written.items():
         writes[function.value_of[lane].bank.name] += amount
     excess = Excess(prices, Liveness(function), paths, rates, sharing)
+    for_writes = for_excess = 0
     for bank in function.machine.banks:
         alone, beyond_writes = excess.least_costs(bank)
-        bound += max(alone, beyond_writes + writes[bank.name])
-    return bound
+        for_writes += writes[bank.name]
+        for_excess += max(alone, beyond_writes + writes[bank.name])
+    return bound + max(for_writes, for_excess - overcharged)

@@ -33,12 +33,12 @@ def losses(prices: Prices, allocation: Allocation, best: Allocation) -> tuple[li
 
     def block(item: Item) -> str:
         """An edge's edits count towards its source."""
-        return function.blocks[item.charge.block].name if item.charge.unit is None else WHOLE_FUNCTION
+        return function.blocks[item.charge.block].name if item.charge.is_local else WHOLE_FUNCTION
 
     def value(item: Item) -> str:
         if item.lanes:
             return f"%{function.value_of[item.lanes[0]].name}"
-        return WHOLE_FUNCTION if item.charge.unit is not None else JUMPS if item.kind == "jump" else NO_VALUE
+        return WHOLE_FUNCTION if not item.charge.is_local else JUMPS if item.kind == "jump" else NO_VALUE
 
     def by(name_of: Callable[[Item], str]) -> list[Loss]:
         paid, best_paid = Counter[str](), Counter[str]()

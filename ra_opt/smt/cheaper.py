@@ -24,13 +24,18 @@ def confirm_optimal(prices: Prices, space: Space, claimed_cost: int | None, seco
     if claimed_cost == 0:
         return Verdict.OPTIMAL
     search = cheaper_colouring if space is Space.GRAPH else cheaper_allocation
+    # The encoding of a graph knows no frame, so it can confirm a claim only through an underestimate.
+    encoded, excess = prices.linearised() if space is Space.GRAPH else (prices, 0)
+    limit = None if claimed_cost is None else claimed_cost + excess
     try:
-        allocation = search(prices, claimed_cost, time.monotonic() + seconds)
+        allocation = search(encoded, limit, time.monotonic() + seconds)
     except Z3Timeout:
         return Verdict.UNKNOWN
     if allocation is None:
         return Verdict.OPTIMAL
     amount = cost(prices, allocation)
+    if encoded is not prices and claimed_cost is not None and amount >= claimed_cost:
+        return Verdict.UNKNOWN
     claim = "there is none" if claimed_cost is None else f"the least cost is {from_thousandths(claimed_cost)}"
     raise Cheaper(
         f"{prices.function.name}: z3 found an allocation in the {space} space that costs "

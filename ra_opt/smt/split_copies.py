@@ -41,6 +41,10 @@ class Storage:
         self.stack_operands = 0
         self.writes: dict[Unit, list[str]] = defaultdict(list)
         self.touches: dict[Unit, list[str]] = defaultdict(list)
+        self.block = 0
+        """The one whose code is being encoded."""
+        self.uses: list[tuple[int, Unit, str]] = []
+        """When a block writes a unit, or keeps a lane there."""
 
     def registers(self, bank: Bank, width: int = 1) -> list[Location]:
         """Where a move of this width can have its end."""
@@ -58,10 +62,14 @@ class Storage:
 
     def touch(self, location: Location, condition: str, writes: bool) -> None:
         for unit in location:
+            self.uses += [(self.block, unit, condition)] if writes else []
             if unit >= STACK:
                 self.touches[unit].append(condition)
             elif writes:
                 self.writes[unit].append(condition)
+
+    def keep(self, state: State) -> None:
+        self.uses += ((self.block, *each) for holders in state.values() for each in holders.items())
 
     def state(self, items: Iterable[Content]) -> State:
         """New variables. Each item but a constant is somewhere, and a unit holds only what may share it."""

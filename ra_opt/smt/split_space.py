@@ -19,6 +19,7 @@ from ra_ir.function import UNDEFINED, EdgeSite, Form, Instruction, Operand
 from ra_ir.machine import STACK, Location, Unit
 from ra_opt.smt.constraints import kept_apart, variants
 from ra_opt.smt.formula import PricedFormula
+from ra_opt.smt.frame import add_frame
 from ra_opt.smt.script import all_of, any_of, implies, negated
 from ra_opt.smt.split_copies import OVERFLOW, ParallelCopyEncoding, Place, State, Storage
 from ra_opt.smt.split_needs import Content, Needs
@@ -48,6 +49,7 @@ class SplitEncoding:
 
     def add_block(self, number: int) -> None:
         block, state = self.function.blocks[number], self.entries[number]
+        self.storage.block = number
         for index, instruction in enumerate(block.instructions):
             if (number, index) != (0, 0):
                 state = self.add_parallel_copy(Place(number, index, False), state)
@@ -59,10 +61,11 @@ class SplitEncoding:
             self.add_edge(number, index, state)
 
     def add_parallel_copy(self, place: Place, state: State) -> State:
-        self.parallel_copies[place] = ParallelCopyEncoding(
-            self.storage, place, state, self.depths.get(place, 0)
-        )
-        return self.parallel_copies[place].after
+        copy = ParallelCopyEncoding(self.storage, place, state, self.depths.get(place, 0))
+        self.parallel_copies[place] = copy
+        if self.prices.frame:
+            self.storage.keep(state)
+        return copy.after
 
     def add_operands(self, instruction: Instruction, block: int) -> list[Choice]:
         formula, forms = self.formula, variants(instruction)
@@ -164,7 +167,8 @@ class SplitEncoding:
             item: {unit: held for unit, held in at_end[item].items() if unit not in edge.clobbers}
             for item in sorted(self.needs.on_edge(edge))
         }
-        if self.function.edge_site(number, index) is not EdgeSite.NONE:
+        if (site := self.function.edge_site(number, index)) is not EdgeSite.NONE:
+            self.storage.block = edge.target if site is EdgeSite.TARGET else number
             state = self.add_parallel_copy(Place(number, index, True), state)
         for item, supplier in sorted(self.needs.suppliers(edge).items()):
             for unit, held in self.entries[edge.target][item].items():
@@ -190,7 +194,9 @@ class SplitEncoding:
         formula, costs, used = self.formula, self.prices.unit_costs, self.used
         for unit, paid in used.items():
             formula.require(implies(any_of(self.storage.writes[unit]), paid))
-            formula.charge(paid, formula.scale * costs[unit])
+            formula.charge(paid, 0 if self.prices.frame else formula.scale * costs[unit])
+        if self.prices.frame:
+            add_frame(formula, self.prices.frame, used, self.storage.uses)
         alike = defaultdict(list)
         distinctions = self.distinctions()
         for unit, paid in used.items():

@@ -59,6 +59,15 @@ class _Edits(_Step):
 
 
 @dataclass
+class _Barred:
+    """No unpaid register is written, and none of the blocks names any of the units."""
+
+    unpaid: set
+    blocks: set = frozenset()
+    units: set = frozenset()
+
+
+@dataclass
 class _Join:
     block: int
     states: list
@@ -110,17 +119,43 @@ class SplitSearch:
             return None
         if prod(map(len, self.entries.values())) > MOST_CELLS:
             raise TooLarge
-        priced, best = self.prices.unit_costs, (np.inf,)
-        for count in range(len(priced) + 1):
-            for paid in combinations(priced, count):
-                fee, barred = sum(priced[unit] for unit in paid), priced.keys() - set(paid)
-                if fee < best[0]:
-                    total = fee + self.total(barred)
-                    if total.min() < best[0]:
-                        best = total.min(), barred, np.unravel_index(total.argmin(), total.shape)[1:]
+        best = (np.inf,)
+        for fee, barred in self.purchases():
+            if fee < best[0]:
+                total = fee + self.total(barred)
+                if total.min() < best[0]:
+                    best = total.min(), barred, np.unravel_index(total.argmin(), total.shape)[1:]
         if EXACT < best[0] < NEVER:
             raise TooLarge
         return None if best[0] == np.inf else (int(best[0]), self.allocation(*best[1:]))
+
+    def purchases(self):
+        """Each choice of registers to write and of a place for the frame: its cost, and what it rules out."""
+        priced, frame = self.prices.unit_costs, self.prices.frame
+        for paid in (each for count in range(len(priced) + 1) for each in combinations(priced, count)):
+            unpaid = priced.keys() - set(paid)
+            if frame is None:
+                yield sum(priced[unit] for unit in paid), _Barred(unpaid)
+            for placement in frame.placements if frame else ():
+                outside = set(range(len(self.function.blocks))) - placement.blocks
+                fee = placement.cost + sum(share for _, share in frame.shares(placement, paid))
+                yield fee, _Barred(unpaid, outside, {*frame.callee_saved, *self.slots})
+
+    def is_allowed(self, step, choice, barred):
+        if not barred.unpaid.isdisjoint(choice.writes):
+            return False
+        if not barred.blocks or choice.what is None:
+            return True
+        kind, number, index = step.place
+        block = self.function.blocks[number]
+        if kind == "operands":
+            placed = zip(block.instructions[index].operands, choice.what)
+            named = [unit for op, at in placed for unit, lane in zip(at, op.lanes) if op.is_def or lane >= 0]
+        else:
+            named = choice.what.target + choice.what.source
+        if kind == "edges" and self.function.edge_site(number, index) is EdgeSite.TARGET:
+            number = block.edges[index].target
+        return number not in barred.blocks or barred.units.isdisjoint(named)
 
     # The states, forwards.
 
@@ -328,7 +363,7 @@ class SplitSearch:
     # The costs, backwards.
 
     def total(self, barred):
-        """The least cost for each choice of entry states, if no barred unit is written."""
+        """The least cost for each choice of entry states, without what is barred."""
         total = self.table(self.trees[0], barred, None, {})
         for axis, join in enumerate(self.joins, 1):
             table = self.table(self.trees[join], barred, None, {})
@@ -346,7 +381,7 @@ class SplitSearch:
             )
             table = np.where((need[None] & ~have[:, None]).any(2), NEVER, 0)
             return table.reshape(len(have), *(len(need) if k == axis else 1 for k in range(len(self.joins))))
-        choices = [choice for choice in step.choices if barred.isdisjoint(choice.writes)]
+        choices = [choice for choice in step.choices if self.is_allowed(step, choice, barred)]
         rows = 1 + max((choice.rows.max(initial=-1) for choice in step.choices), default=-1)
         tables = [self.table(each, barred, chosen, kept) for each in step.then]
         if tables and prod(np.broadcast_shapes(*(table.shape for table in tables))) > MOST_CELLS:

@@ -25,6 +25,7 @@ from ra_ir.function import (
     Value,
 )
 from ra_ir.machine import WHOLE, RegisterClass
+from support.frames import with_random_frame
 from support.machines import NARROW, PLAIN, Features, chance, random_machine, size, subset
 
 __all__ = ["PLAIN", "TINY", "functions", "random_function", "ranged_function", "tight_function"]
@@ -115,7 +116,8 @@ class _Generator:
             self.visible = visible[number]
             edges = tuple(self.edge(blocks[number], target, blocks[target]) for target in targets)
             blocks[number] = replace(blocks[number], edges=edges)
-        return prepare(Function(name, self.machine, tuple(self.values), tuple(blocks)))
+        function = Function(name, self.machine, tuple(self.values), tuple(blocks))
+        return prepare(with_random_frame(function, self.rng) if self.features.frames else function)
 
     def successors(self):
         count = size(self.rng, self.features.blocks)

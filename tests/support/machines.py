@@ -54,6 +54,7 @@ class Features:
     """Now and then, a fixed operand that may contradict the others."""
 
     terminator_defs: bool = False
+    frames: bool = False
     forms: bool = False
     """Uses that commute, and three-address forms. Ties and stack operands are then more common."""
 

@@ -57,6 +57,9 @@ class Flow:
     def dominates(self, upper: int, lower: int) -> bool:
         return 0 <= self._first[lower] - self._first[upper] < self._count[upper]
 
+    def dominated_count(self, block: int) -> int:
+        return self._count[block]
+
     def dominator_preorder(self) -> list[int]:
         return sorted(self.order, key=self._first.__getitem__)
 

@@ -6,6 +6,7 @@ from ra_ir import limits
 from ra_ir.analysis.flow import Flow
 from ra_ir.analysis.liveness import defined_lanes, used_lanes
 from ra_ir.analysis.normal_form import normalise
+from ra_ir.check.frame import frame_fault
 from ra_ir.errors import InputError
 from ra_ir.function import ONCE, UNDEFINED, Function, Instruction, Lane, Operand, Value
 from ra_ir.machine import Bank, EditKind, Machine, RegisterClass
@@ -113,6 +114,9 @@ class _Verifier:
                 for lane in used_lanes(instruction):
                     self.check_use(flow, lane, number, index)
             self.check_edges(flow, number)
+        self.line = None
+        if function.frame and (fault := frame_fault(function, function.frame)):
+            self.fail(fault)
 
     def check_constant(self, value: Value) -> None:
         if value.remat is None:

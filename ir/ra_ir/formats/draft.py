@@ -42,6 +42,11 @@ REMAT_ATTRIBUTES: Attributes = (
     Attribute("price", "price", "a price"),
     Attribute("length", "length", "a number of instructions"),
 )
+FRAME_ATTRIBUTES: Attributes = (
+    Attribute("price", "price", "a price"),
+    Attribute("length", "length", "a number of instructions"),
+    Attribute("needed", "needed"),
+)
 MACHINE_ATTRIBUTES: Attributes = (
     Attribute("stack-slots", "stack_slots", "stack-slots"),
     Attribute("remat-price", "remat_price", "remat-price"),
@@ -225,6 +230,20 @@ class Value(Statement):
     remat: Remat | None = None
 
 
+class SavePoint(Statement):
+    blocks: list[str]
+    """The first is the one at which the prologue stands."""
+
+
+class Frame(Statement):
+    price: int = 0
+    length: int = 0
+    needed: bool = False
+    saves: list[str] = []
+    paired: list[str] = []
+    save_points: list[SavePoint] = []
+
+
 class Function(Statement):
     name: str
     allocated: bool = False
@@ -234,6 +253,7 @@ class Function(Statement):
     values: list[Value] = []
     """Those that are declared, which come first. The others follow in the order of their defs."""
     blocks: list[Block] = []
+    frame: Frame | None = None
 
 
 class Section(Statement):

@@ -12,6 +12,7 @@ from ra_ir.formats.stored import located, read_file
 from ra_ir.llvm.mir.document import MirFile, MirFunction, parse_file
 from ra_ir.llvm.read.reader import LiftedFunction, read_function, size_of
 from ra_ir.llvm.readback import read_allocation
+from ra_ir.llvm.readback.copy_passes import after_copy_passes
 from ra_ir.llvm.resume import stack_guard
 from ra_ir.llvm.resume.asm_goto import with_block_addresses, with_block_numbers
 from ra_ir.llvm.resume.local_block import pin_local_block
@@ -101,11 +102,15 @@ class Module:
     def baseline(self, name: str, flags: Sequence[str] = ()) -> dict[str, Allocation | str]:
         """The allocation that `write_baseline` writes, not checked yet, or why the IR cannot express it."""
         try:
-            return self._read_back(self._allocated_by(name, flags).functions)
+            found = self._read_back(self._allocated_by(name, flags).functions)
         except InputError as error:
             if not OUT_OF_REGISTERS.search(error.cause):
                 raise
-        return self._baseline_in_parts(name, flags, [each.mir for each in self._lifted.values()])
+            found = self._baseline_in_parts(name, flags, [each.mir for each in self._lifted.values()])
+        return {
+            name: each if isinstance(each, str) else after_copy_passes(self._lifted[name].function, each)
+            for name, each in found.items()
+        }
 
     def _baseline_in_parts(
         self, name: str, flags: Sequence[str], functions: Sequence[MirFunction]

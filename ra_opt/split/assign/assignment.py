@@ -38,10 +38,18 @@ class RegisterAssignment(RegisterMatrix):
         self.broken = False
         self.failures: list[Failure] = []
         self.forced: set[LiveInterval] = set()
+        self.keep_saved_registers_in_frame()
         for bank in self.network.bank_units:
             self.name_registers(bank)
         fit_stack(self.network, plan.intervals, self.available)
         name_slots(self.network, self.merge(None))
+
+    def keep_saved_registers_in_frame(self) -> None:
+        outside = sum((1 << each.stop) - (1 << each.start) for each in self.plan.outside)
+        others = ~self.plan.callee_saved
+        for interval in self.plan.intervals if outside else ():
+            if interval.bank and interval.allowed & others and span_of(interval, self.instants) & outside:
+                interval.allowed &= others
 
     def merge(self, bank: str | None) -> list[Bundle]:
         intervals = (interval for interval in self.plan.intervals if interval.bank == bank)

@@ -16,6 +16,7 @@ from ra_ir.machine import STACK, Unit
 from ra_ir.masks import Mask, units_of
 from ra_opt.split.assign.copies import SLOTS, Labelling
 from ra_opt.split.assign.timing import Timetable
+from ra_opt.split.model.frame import instants_outside
 from ra_opt.split.model.network import Instant, ProgramPoint, Segment, SplitPoint
 from ra_opt.split.model.relaxation import Relaxation
 
@@ -89,6 +90,9 @@ class Intervals:
         self.paid: Mask = 0
         for kind, variable in model.capacities.paid.items():
             self.paid |= sum(1 << unit for unit in list(units_of(kind))[: values[variable]])
+        frame = model.capacities.frame
+        self.outside = list(instants_outside(self.network, frame.placement(values))) if frame else []
+        """The instants at which the frame is not there."""
         self._at: dict[ProgramPoint, dict[tuple[Mask, int], LiveInterval]] = defaultdict(dict)
         self._unfed: list[tuple[ProgramPoint, Mask, int, LiveInterval]] = []
         self._taken: dict[Segment, set[tuple[Mask, int]]] = defaultdict(set)
@@ -101,6 +105,10 @@ class Intervals:
         self._add_operands()
         self._time_moves()
         self.permutations = list(self._find_permutations())
+
+    @property
+    def callee_saved(self) -> Mask:
+        return self.network.mask(self.network.function.machine.callee_saved)
 
     def reloads(self) -> Reloads:
         """Those of the solution. Register assignment may make more."""
@@ -338,6 +346,9 @@ class Intervals:
         pools = (pool for _, source, _, target, _ in self._movers for pool in (source, target))
         timetable = Timetable(capacities, self.paid | ~capacities.priced, pools)
         self.split_points = timetable.split_points
+        for instants in self.outside:
+            for unit in units_of(self.callee_saved & (self.paid | ~capacities.priced)):
+                timetable.occupy(1 << unit, instants)
         for pool, interval in self._pooled:
             for live_range in interval.live_ranges:
                 timetable.occupy(pool, range(live_range.first, live_range.last + 1))

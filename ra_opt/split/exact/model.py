@@ -71,8 +71,14 @@ class ExactModel(StateModel):
         return (number, index) != (0, 0) and (destroys or bool(instruction.operands))
 
     def _add_copy(self, site: Site, state: State, items: set[Item], weight: int, jump: int) -> State:
-        self.copies[site] = CopyVariables(self, state, items, weight, jump)
-        return self.copies[site].after
+        copy = self.copies[site] = CopyVariables(self, state, items, weight, jump)
+        if self.frame:
+            block = site.block
+            if site.on_edge and self.function.edge_site(block, site.position) is EdgeSite.TARGET:
+                block = self.function.blocks[block].edges[site.position].target
+            copy.in_frame = self.frame.present(block)
+            self.frame.require(block, [copy.touched, *(each.units for each in copy.before.values())])
+        return copy.after
 
     def _add_entry(self, number: int) -> None:
         storage, parameters = self.storage, self.function.blocks[number].parameters
@@ -128,6 +134,9 @@ class ExactModel(StateModel):
         survivors = self._survivors(instruction, {item: state[item] for item in wanted if item in state})
         self.add_capacity(survivors, writes)
         self.writes.append(writes)
+        if self.frame:
+            written = ({unit: each} for unit, literals in writes.items() for each in literals)
+            self.frame.require(number, [*written, *(each.units for each in state.values())])
         return survivors | {item: defined[item.lane] for item in wanted if item.lane in defined}
 
     def _survivors(self, instruction: Instruction, state: State) -> State:

@@ -9,6 +9,7 @@ from ra_ir.machine import STACK, Unit
 from ra_opt.solvers.cpsat import require_countable
 from ra_opt.solvers.cpsat_model import FALSE, TRUE, Literal, SatModel, holds
 from ra_opt.split.exact.demands import Item
+from ra_opt.split.exact.frame import FrameChoice
 from ra_opt.split.exact.storage import NamedUnits
 
 
@@ -47,9 +48,12 @@ class StateModel(SatModel):
         self.storage, self.demands, self.ceiling = storage, storage.demands, ceiling
         self.prices, self.function = storage.prices, storage.function
         named = (unit for units in storage.registers.values() for unit in units)
-        self.paid = {unit: self.boolean() for unit in named if self.prices.unit_costs.get(unit)}
+        costs, frame = self.prices.unit_costs, self.prices.frame
+        self.paid = {unit: self.boolean() for unit in named if costs.get(unit)}
         """For each register that costs something, whether it is written anywhere."""
-        self.objective = [(literal, self.prices.unit_costs[unit]) for unit, literal in self.paid.items()]
+        self.frame = frame and FrameChoice(self, frame, self.paid)
+        linear = [(literal, costs[unit]) for unit, literal in self.paid.items()]
+        self.objective = self.frame.objective if self.frame else linear
         self.writes: list[Mapping[Unit, Sequence[Literal]]] = []
         """For each instruction and parallel copy in turn, the ways in which it may write each unit."""
         self.surpluses: list[Literal] = []

@@ -56,9 +56,10 @@ class NamedUnits:
         classes, instructions = interchangeable(self.prices, bank), self.demands.instructions
         # An undefined use names a register without writing it, and so without paying.
         unpaid = max(sum(UNDEFINED in each.lanes for each in one.operands) for one in instructions)
+        linear, excess = self.prices.linearised()
         for units in (each for each in classes if len(each) > 1):
-            if (price := self.prices.unit_costs.get(units[0])) and ceiling is not None:
-                del units[ceiling // price + unpaid :]
+            if (price := linear.unit_costs.get(units[0])) and ceiling is not None:
+                del units[(ceiling + excess) // price + unpaid :]
             self.interchangeable.append(units)
         return sorted(unit for units in classes for unit in units)
 

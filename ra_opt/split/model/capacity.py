@@ -9,6 +9,7 @@ from ra_ir.machine import Bank
 from ra_ir.masks import Mask
 from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import ONE, ZERO, Program, Variable
+from ra_opt.split.model.frame import FrameModel
 from ra_opt.split.model.late_uses import late_uses
 from ra_opt.split.model.network import Instant, Network
 from ra_opt.split.model.refinement import BankInBlock
@@ -32,13 +33,18 @@ class Capacities:
         for unit, cost in unit_costs.items():
             sets = (units >> unit & 1 for units in (*counted, *network.bank_units.values()))
             kinds[cost, *sets] |= 1 << unit
+        frame = network.prices.frame
         self.paid = {
-            units: program.variable(units.bit_count(), unit_costs[units.bit_length() - 1])
+            units: program.variable(units.bit_count(), 0 if frame else unit_costs[units.bit_length() - 1])
             for units in kinds.values()
         }
         """For each set of registers that cost something and that nothing tells apart, how many are in use."""
+        self.frame = frame and FrameModel(network, frame, program, self.paid)
+        self._scarce = self.frame.scarce if self.frame else 0
         self.late_uses = list(late_uses(network))
         self.tight_before = {name: self._find_tight(name, refined) for name in network.bank_units}
+        for units, instants, count in self.frame.unavailable() if self.frame else ():
+            self.occupy(units, instants, count, whole=True)
 
     def _find_tight(self, bank: str, refined: Collection[BankInBlock]) -> list[int]:
         """For each instant, how many tight instants come before it."""
@@ -57,7 +63,7 @@ class Capacities:
             if segment.instants and segment.ends[0].bank.name == bank:
                 change[segment.instants.start] += 1
                 change[segment.instants.stop] -= 1
-        free = (self.network.bank_units[bank] & ~self.priced).bit_count()
+        free = (self.network.bank_units[bank] & ~(self.priced | self._scarce)).bit_count()
         for block in (block for name, block in refined if name == bank):
             change[self.network.entry[block]] += free + 1
             change[self.network.read(block, len(self.network.function.blocks[block].instructions))] -= (

@@ -21,9 +21,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ra_ir.function import UNDEFINED
 from ra_ir.masks import Mask
 from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import ONE, ZERO, Owner, Variable
+from ra_opt.split.model.frame import FrameModel
 from ra_opt.split.model.network import Network, ProgramPoint, Requirement, Segment
 from ra_opt.split.model.points import PointModel, PointVariables
 from ra_opt.split.model.refinement import Refinement
@@ -67,6 +69,28 @@ class Relaxation(PointModel):
         for point, use in self.capacities.late_uses:
             self.add_late_use(point, use)
         self.capacities.add_rows(budget)
+        if self.capacities.frame:
+            self.keep_slots_in_frame(self.capacities.frame)
+
+    def keep_slots_in_frame(self, frame: FrameModel) -> None:
+        """Where the frame is not there, nothing is spilled, reloaded or used from the stack."""
+        program, constants = self.program, self.network.liveness.constants
+
+        def rule_out(variable: Variable, absent: list[Variable]) -> None:
+            if absent and (most := program.upper[variable]):
+                program.at_most([variable, *absent * most], (), most)
+
+        for segment, across in self.across.items():
+            if segment.lane in self._leaving and (absent := frame.absent(segment.block)):
+                rule_out(across.spills, absent)
+                if segment.lane not in constants:
+                    program.at_most(absent, [across.stays])
+                elif segment.start:
+                    rule_out(self.state[segment.start].stacked, absent)
+        for (block, index, position), on_stack in self.on_stack.items():
+            operand = self.function.blocks[block].instructions[index].operands[position]
+            if operand.is_def or max(operand.lanes) != UNDEFINED:
+                rule_out(on_stack, frame.absent(block))
 
     def add_segment(self, segment: Segment) -> None:
         if self._follows_in_block(segment.ends[0]) and segment.start:

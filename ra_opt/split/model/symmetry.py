@@ -21,6 +21,7 @@ def interchangeable(prices: Prices, bank: Bank) -> list[list[Unit]]:
     marks = {frozenset(cls.starts) for cls in classes} | {each.clobbers for each in instructions}
     marks |= {each.partial_clobber.units for each in instructions if each.partial_clobber}
     marks |= {edge.clobbers for block in function.blocks for edge in block.edges}
+    marks |= {prices.frame.callee_saved} if prices.frame else set()
     alike: dict[tuple[int, ...], list[Unit]] = defaultdict(list)
     for unit in usable:
         alike[prices.unit_costs.get(unit, 0), *(unit in mark for mark in marks)].append(unit)

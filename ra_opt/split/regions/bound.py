@@ -57,7 +57,9 @@ def quick_bound(search: Search, optimise: Callable[[Search], None], seconds: flo
                 if search.finished or failures == PATIENCE:
                     break
         if partition.taken:
-            search.raise_bound(partition.bound + counting_bound(partition.rest()))
+            linear, excess = partition.chunks.prices.linearised()
+            rest = replace(partition.rest(), registers=linear.unit_costs)
+            search.raise_bound(partition.bound + max(0, counting_bound(rest) - excess))
 
 
 class _Partition:
@@ -86,7 +88,7 @@ class _Partition:
         if search.allocation:
             heat = [0] * len(heat)
             for charge in charges(search.prices, search.allocation):
-                heat[chunks.chunk_at(charge.block, charge.instruction)] += charge.cost * (charge.unit is None)
+                heat[chunks.chunk_at(charge.block, charge.instruction)] += charge.cost * charge.is_local
         seen: set[int] = set()
         for seed in sorted(range(len(heat)), key=lambda chunk: -heat[chunk]):
             if seed not in seen and heat[seed] and self.weights[seed] > self.level:
@@ -108,7 +110,7 @@ class _Partition:
         return inner.bound > counted
 
     def rest(self) -> PartPrices:
-        """The prices that no region has taken."""
+        """The weights that no region has taken."""
 
         def left(source: int, target: int, weight: int) -> int:
             inside = source in self.taken and self.taken[source] == self.taken.get(target)
@@ -127,4 +129,4 @@ class _Partition:
             )
             blocks.append(replace(block, edges=edges, frequency=part(chunk, chunk, self.weights[chunk])))
         function = replace(prices.function, blocks=tuple(blocks))
-        return PartPrices(function, prices.objective, registers=prices.unit_costs)
+        return PartPrices(function, prices.objective, registers={})

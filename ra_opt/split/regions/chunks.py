@@ -9,7 +9,7 @@ from itertools import accumulate, chain, pairwise
 from ra_ir.allocation import Allocation, BlockAllocation
 from ra_ir.analysis.flow import reverse_postorder
 from ra_ir.cost import Prices
-from ra_ir.function import Block, Edge, Function
+from ra_ir.function import Block, Edge, Frame, Function, SavePoint
 
 LONGEST = 16
 """The most instructions in a chunk."""
@@ -34,9 +34,16 @@ class Chunks:
                 chunks.append(
                     Block(block.name, block.instructions[span], onwards, parameters, block.frequency)
                 )
-        self.function = replace(whole, blocks=tuple(chunks))
+        self.function = replace(whole, blocks=tuple(chunks), frame=whole.frame and self._frame(whole.frame))
         self.prices = replace(prices, function=self.function)
         self.rank = ranks(self.function)
+
+    def _frame(self, frame: Frame) -> Frame:
+        def chunks(point: SavePoint) -> SavePoint:
+            inside = (chunk for chunk, block in enumerate(self.block_of) if block in point.blocks)
+            return SavePoint(self._first[point.block], frozenset(inside))
+
+        return replace(frame, save_points=tuple(map(chunks, frame.save_points)))
 
     def goes_on(self, chunk: int) -> bool:
         """Whether the next chunk is of the same block."""

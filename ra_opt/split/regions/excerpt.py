@@ -8,8 +8,7 @@ frequencies are the weights of the whole function.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 from ra_ir.analysis.normal_form import normalise
 from ra_ir.cost import Prices
@@ -28,13 +27,6 @@ JUMP = Instruction("jump")
 @dataclass(frozen=True)
 class PartPrices(Prices):
     """The prices of a part of a function's cost. Its frequencies are weights, whatever the objective."""
-
-    registers: Mapping[Unit, int] = field(default_factory=dict, hash=False)
-    """What it costs this part to write each register."""
-
-    @cached_property
-    def unit_costs(self) -> dict[Unit, int]:
-        return {unit: cost // self.divisor for unit, cost in self.registers.items()}
 
     def _weight(self, frequency: int) -> int:
         return frequency // self.divisor

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ra_ir.allocation import BlockAllocation
@@ -20,6 +20,8 @@ class _Account:
     cost: int = 0
     registers: frozenset[Unit] = frozenset()
     """Those that it writes, of the registers that have a price."""
+    needing: frozenset[int] = frozenset()
+    """The blocks that need the frame for its sake."""
 
 
 class Incumbent:
@@ -34,7 +36,7 @@ class Incumbent:
         self.accounts = [_Account()] * len(blocks)
         self.writers: Counter[Unit] = Counter()
         """For each register that has a price, how many blocks write it."""
-        self.cost = 0
+        self.cost = self._for_registers = 0
         self.visited = 0
         """How many instructions have been analysed, as a measure of work."""
         self.change(dict(enumerate(blocks)), at_any_cost=True)
@@ -52,16 +54,22 @@ class Incumbent:
             gain += self.accounts[number].cost - account.cost
             writers.subtract(self.accounts[number].registers)
             writers.update(account.registers)
-        for unit, price in self.prices.unit_costs.items():
-            gain += price * (bool(self.writers[unit]) - bool(writers[unit]))
+        for_registers = self._cost_of_registers(+writers, accounts)
+        gain += self._for_registers - for_registers
         if gain <= 0 and not at_any_cost:
             return 0
         for number, account in accounts.items():
             self.blocks[number], self.accounts[number] = blocks[number], account
         for number, demand in demands.items():
             self.demands[number] = demand
-        self.writers, self.cost = writers, self.cost - gain
+        self.writers, self.cost, self._for_registers = writers, self.cost - gain, for_registers
         return gain
+
+    def _cost_of_registers(self, written: Collection[Unit], changed: dict[int, _Account]) -> int:
+        if (frame := self.prices.frame) is None:
+            return sum(self.prices.unit_costs[unit] for unit in written)
+        accounts = (changed.get(number, each) for number, each in enumerate(self.accounts))
+        return frame.cost(set[int]().union(*(each.needing for each in accounts)), written)
 
     def share(self, number: int) -> float:
         """A block's cost, with its share of the registers that it writes."""
@@ -145,4 +153,5 @@ class Incumbent:
                     raise Misfit
                 cost += prices.edge_weight(number, index) * sum(map(prices.edit, edits))
                 cost += prices.jump_cost(number, index)
-        return _Account(cost, frozenset(written.intersection(prices.unit_costs)))
+        needing = prices.frame.needing(number, placed) if prices.frame else ()
+        return _Account(cost, frozenset(written.intersection(prices.unit_costs)), frozenset(needing))

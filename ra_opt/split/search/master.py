@@ -290,5 +290,5 @@ class SplitMaster:
             self.matrix.zones + 1, self.matrix.cost * self.values, len(self.network.order) + 1
         )[1:]
         for charge in charges(search.prices, search.allocation):
-            paid[charge.block] += charge.cost if charge.unit is None else 0
+            paid[charge.block] += charge.cost * charge.is_local
         return list(np.maximum(paid, 0).tolist())

@@ -9,6 +9,7 @@ from ra_ir.errors import InputError
 from ra_ir.formats import draft
 from ra_ir.formats.convert import frequencies, unbounded
 from ra_ir.formats.convert.allocation import assemble_allocation, is_allocated
+from ra_ir.formats.convert.frame import with_frame
 from ra_ir.formats.convert.names import Namespace, checked_bits, with_bits
 from ra_ir.formats.convert.renaming import Position, build_ssa, renumber_values
 from ra_ir.formats.convert.value_classes import operand_index, use_pair, value_classes
@@ -78,7 +79,10 @@ class _Assembler:
         if size < 0:
             raise InputError("the input's size cannot be negative")
         values, reserved = tuple(self.values.values()), self.names.units(stated.reserved)
-        return frequencies.estimate(Function(stated.name, self.names.machine, values, blocks, reserved, size))
+        function = Function(stated.name, self.names.machine, values, blocks, reserved, size)
+        if stated.frame:
+            function = with_frame(function, stated.frame, self.names)
+        return frequencies.estimate(function)
 
     def add_values(self) -> None:
         start = 0

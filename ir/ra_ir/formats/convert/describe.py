@@ -10,6 +10,7 @@ from ra_ir.errors import InputError
 from ra_ir.formats import draft
 from ra_ir.formats.convert import frequencies
 from ra_ir.formats.convert.allocation import only_location
+from ra_ir.formats.convert.frame import describe_frame
 from ra_ir.formats.convert.machine import describe_class
 from ra_ir.formats.convert.names import Namespace, with_bits
 from ra_ir.formats.stored import Stored
@@ -56,6 +57,7 @@ class _Describer:
             None if function.size == size else function.size,
             values,
             blocks,
+            frame=function.frame and describe_frame(function.frame, self.names, self.block_names),
         )
 
     def choose_classes(self) -> None:

@@ -6,6 +6,7 @@ from ra_ir import limits
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
 from ra_ir.formats.syntax.attributes import one_of, parse_attribute
+from ra_ir.formats.syntax.frame import FRAME_DECLARATIONS, parse_frame
 from ra_ir.formats.syntax.machine import parse_class
 from ra_ir.formats.syntax.tokens import Line, body
 from ra_ir.machine import EditKind
@@ -44,6 +45,9 @@ class _BodyParser:
             self.label(line)
         elif line.peek() in DECLARATIONS:
             self.declaration(line)
+            return
+        elif line.peek() in FRAME_DECLARATIONS and line.peek(1) == "(":
+            parse_frame(line, self.function)
             return
         elif "<-" in line.tokens:
             (self.block.edges[-1].edits if self.block.edges else self.edits).append(_edit(line))

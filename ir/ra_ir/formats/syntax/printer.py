@@ -6,6 +6,7 @@ from itertools import groupby
 from ra_ir.formats import draft
 from ra_ir.formats.convert.names import SLOT
 from ra_ir.formats.syntax.attributes import print_attributes
+from ra_ir.formats.syntax.frame import print_frame
 from ra_ir.formats.syntax.machine import print_class, print_list
 from ra_ir.formats.syntax.parser import DECLARATIONS
 from ra_ir.formats.syntax.tokens import quoted, spell_name, spell_value
@@ -35,6 +36,7 @@ def _declarations(function: draft.Function) -> Iterator[str]:
         yield f"  input-size {function.input_size}"
     if function.reserved:
         yield f"  reserved {print_list(function.reserved)}"
+    yield from print_frame(function.frame) if function.frame else ()
     yield from map(print_class, function.classes)
     for remat, run in groupby(function.values, lambda value: value.remat):
         values = [_operand(draft.Operand([each.name], cls=each.cls, bits=each.bits)) for each in run]

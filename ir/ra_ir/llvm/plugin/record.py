@@ -108,7 +108,9 @@ class Record:
         if other.recomputes and not self.recomputes:  # The function's rows would not say that it ran twice.
             raise Unsupported("with these options, LLVM computes a value again, which is no move of ra-opt's")
         second = bytes(msgspec.json.decode(other.allocated, type=_Allocated).second_run)
-        return self.read_back(second.decode() or other.allocated, checked=False)
+        from ra_ir.llvm.readback.copy_passes import after_copy_passes
+
+        return after_copy_passes(self.function, self.read_back(second.decode() or other.allocated, False))
 
     def read_back(self, listing: str, checked: bool) -> Allocation:
         from ra_ir.llvm.plugin.translation import read_back

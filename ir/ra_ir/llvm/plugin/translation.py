@@ -47,6 +47,8 @@ def lift(name: str, registers: TargetFacts, description: Json) -> LiftedFunction
         description["slot_alignment"],
         class_substitutes={},
         early_exits=_early_exits(facts, description),
+        shrink_wraps=description.get("shrink_wraps", True),
+        stack_accesses=frozenset(description["stack_accesses"]) if "stack_accesses" in description else None,
     )
     try:
         return read_function(_function(name, listing), facts, own)

@@ -16,6 +16,7 @@ from ra_ir.llvm.read.control import Control
 from ra_ir.llvm.read.definitions import require_definitions
 from ra_ir.llvm.read.effects import Access, Constant, Effect, Effects, MirOperation
 from ra_ir.llvm.read.folding import folds_of
+from ra_ir.llvm.read.frame import frame_of
 from ra_ir.llvm.read.omissions import omissions
 from ra_ir.llvm.read.registers import Registers
 from ra_ir.llvm.read.renaming import Renamed, Renamer
@@ -98,7 +99,7 @@ def read_function(mir: MirFunction, facts: TargetFacts, own: FunctionFacts) -> L
         origins.append([origin for _, origin in built])
     machine, size = machine_for(facts.machine, own, blocks), size_of(control.blocks)
     function = prepare(Function(mir.name, machine, tuple(ssa.values), tuple(blocks), own.reserved, size))
-    function = spare_tail_calls(function)
+    function = replace(spare_tail_calls(function), frame=frame_of(function, mir, control, own))
     function = replace(function, omission=omissions(function, mir, control.blocks))
     return LiftedFunction(function, mir, control, effects, code, origins, ssa.constants)
 

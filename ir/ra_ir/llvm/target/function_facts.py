@@ -39,6 +39,9 @@ class FunctionFacts:
     """What these facts were inferred from, unless LLVM gave them."""
     early_exits: EarlyExits | None = None
     """Only the plugin can put edits on such edges."""
+    shrink_wraps: bool = True
+    stack_accesses: frozenset[int] | None = None
+    """The blocks that load or store through what may be a pointer into the frame, if LLVM has said so."""
 
 
 def infer_facts(facts: TargetFacts, frame: Frame) -> FunctionFacts:

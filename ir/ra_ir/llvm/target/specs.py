@@ -41,6 +41,14 @@ class BankSpec:
 
 
 @dataclass(frozen=True)
+class FrameSpec:
+    frame_pointer: str
+    adjusts_stack: Callable[[bool, bool], bool]
+    """Whether it takes instructions of their own to move the stack pointer, given calls and given locals."""
+    paired: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     banks: tuple[BankSpec, ...]
@@ -49,6 +57,7 @@ class Target:
     jump: str
     address: tuple[str, ...]
     """The operands that name a stack slot."""
+    frame: FrameSpec
     allocator_pass: str = ""
     """A target without one is known only through the plugin, and needs none of the next three either."""
     pass_before_allocator: str = ""
@@ -183,6 +192,7 @@ RISCV64 = Target(
     reserved_in=_riscv64_reserved,
     saved_in=riscv64_saved,
     jump="PseudoBR",
+    frame=FrameSpec("x8", lambda calls, has_locals: True),
     address=("{slot}", "0"),
     allocator_pass="greedy,1",  # The first instance allocates vector registers only.
     pass_before_allocator="riscv-dead-defs",
@@ -222,6 +232,8 @@ AARCH64 = Target(
     saved_in=aarch64_saved,
     jump="B",
     address=("{slot}", "0"),
+    # Where the frame holds only saved registers, the first save moves the stack pointer too.
+    frame=FrameSpec("fp", lambda calls, has_locals: has_locals, frozenset(("gpr", "fpr"))),
     allocator_pass="greedy",
     pass_before_allocator="aarch64-post-coalescer-pass",
     return_address="lr",
@@ -290,6 +302,7 @@ X86_64 = Target(
     saved_in=x86_64_saved,
     require_features=_x86_64_require,
     jump="JMP_1",
+    frame=FrameSpec("rbp", lambda calls, has_locals: calls),  # A leaf has the red zone.
     address=("{slot}", "1", "$noreg", "0", "$noreg"),
     allocator_pass="greedy",
     pass_before_allocator="machine-scheduler",
@@ -323,6 +336,7 @@ POWERPC64LE = Target(
     reserved=("x1", "x13"),
     jump="B",
     address=("0", "{slot}"),
+    frame=FrameSpec("x31", lambda calls, has_locals: calls),  # A leaf has the red zone.
     invariant_registers=("x2",),
     cuts_registers=False,  # A narrow store converts a real number, and LLVM counts on extended integers.
 )

@@ -6,6 +6,7 @@
 
 #include "Rewriter.h"
 #include "SecondRun.h"
+#include "ShrinkWrapping.h"
 #include "llvm/CodeGen/LiveIntervals.h"
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/Passes.h"
@@ -151,6 +152,8 @@ private:
         {"slot_alignment", slotAlignment(Code.MF).value()},
         {"landing_pad_mask", Unwound && !Code.MF.getLandingPads().empty() ? Code.mention(Unwound) : ""},
         {"frame_destroy", Destroy < Code.TII.getNumOpcodes() ? Code.TII.getName(Destroy) : ""},
+        {"shrink_wraps", shrinkWraps(Code.MF)},
+        {"stack_accesses", stackAccesses(Code.MF)},
         {"spills", Probe.spills()},
         {"commutes", Probe.commutes()},
         {"folds", Probe.folds()},

@@ -1,0 +1,50 @@
+"""The frame that LLVM will build after allocation: what it costs, and where it may stand."""
+
+from ra_ir.function import Frame, Function
+from ra_ir.llvm.mir.document import MirFunction
+from ra_ir.llvm.mir.syntax import MirBlock, MirInstruction
+from ra_ir.llvm.read.control import Control
+from ra_ir.llvm.read.shrink_wrapping import BlockFacts, save_points
+from ra_ir.llvm.target.function_facts import FunctionFacts
+
+
+def frame_of(function: Function, mir: MirFunction, control: Control, own: FunctionFacts) -> Frame:
+    facts, rules = control.facts, control.facts.target.frame
+    bodies = [control.split(block) for block in control.blocks]
+    has_calls = any(_is_call(control, each) for body, _ in bodies for each in body)
+    has_locals = bool(mir.entries("stack"))
+    pointer = facts.units([rules.frame_pointer]) & function.reserved
+    adjusts = rules.adjusts_stack(has_calls, has_locals)
+    length = 2 * adjusts + bool(pointer)
+    saved = function.machine.callee_saved - function.unusable
+
+    def block_facts(number: int, block: MirBlock) -> BlockFacts:
+        body, terminators = bodies[number]
+        needs_frame = (
+            block.is_landing_pad
+            or block.is_asm_target
+            or any(_is_call(control, each) or each.opcode.startswith("ADJCALLSTACK") for each in body)
+            or any(map(_names_stack_object, block.instructions))
+            or not saved.isdisjoint(function.always_written_in(number))
+        )
+        if own.stack_accesses is None:
+            may_access = any(each.memory or control.has(each, "load") for each in block.instructions)
+        else:
+            may_access = block.number in own.stack_accesses
+        successors, frequency = control.successors[number], function.blocks[number].frequency
+        is_indirect = any(control.has(each, "indirect") for each in terminators)
+        returns = bool(terminators) and not successors
+        return BlockFacts(successors, frequency, needs_frame, may_access, returns, not is_indirect)
+
+    blocks = [block_facts(*each) for each in enumerate(control.blocks)] if own.shrink_wraps else None
+    needed = has_calls or has_locals or bool(pointer)
+    return Frame(length, length, needed, pointer, rules.paired, save_points(blocks) if blocks else ())
+
+
+def _is_call(control: Control, instruction: MirInstruction) -> bool:
+    return not control.facts.masks.keys().isdisjoint(instruction.operands)
+
+
+def _names_stack_object(instruction: MirInstruction) -> bool:
+    named = (each for each in instruction.operands if isinstance(each, str))
+    return not instruction.is_debug and any(each.startswith(("%stack.", "%fixed-stack.")) for each in named)

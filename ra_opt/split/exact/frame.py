@@ -1,0 +1,44 @@
+"""The frame in the exact model: one placement is chosen, and prices the registers that are paid for."""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+
+from ra_ir.frame_prices import FramePrices
+from ra_ir.machine import STACK, Unit
+from ra_opt.solvers.cpsat_model import HUGE, TRUE, Literal, SatModel
+
+
+class FrameChoice:
+    def __init__(self, model: SatModel, frame: FramePrices, paid: Mapping[Unit, Literal]) -> None:
+        self.model, self.frame = model, frame
+        self.chosen = {placement: model.boolean() for placement in frame.placements}
+        model.clause(*self.chosen.values())
+        model.at_most_one(self.chosen.values())
+        self.objective = [(chosen, placement.cost) for placement, chosen in self.chosen.items()]
+        for placement, chosen in self.chosen.items():
+            for bank, price in frame.save_price.items():
+                used = [(literal, 1) for unit, literal in paid.items() if unit in bank.units]
+                saves = [model.boolean() for _ in range(frame.saves(bank, len(used)))]
+                for earlier, later in pairwise(saves):
+                    model.clause(~later, earlier)
+                room = [(each, -frame.width[bank]) for each in saves]
+                model.linear(used + room, (-HUGE, frame.spare(bank)), [chosen])
+                self.objective += [(each, placement.weight * price) for each in saves]
+        self._present: dict[int, Literal] = {}
+
+    def present(self, block: int) -> Literal:
+        """Whether the frame is there in a block."""
+        if block not in self._present:
+            absent = [chosen for placement, chosen in self.chosen.items() if block not in placement.blocks]
+            self._present[block] = self.model.boolean() if absent else TRUE
+            for chosen in absent:
+                self.model.clause(~chosen, ~self._present[block])
+            self.model.clause(self._present[block], *absent)
+        return self._present[block]
+
+    def require(self, block: int, uses: Iterable[Mapping[Unit, Literal]]) -> None:
+        """Each literal says that the block uses a unit, which may take the frame."""
+        if (present := self.present(block)) != TRUE:
+            for unit, literal in (item for each in uses for item in each.items()):
+                if unit >= STACK or unit in self.frame.callee_saved:
+                    self.model.clause(~literal, present)

@@ -1,0 +1,106 @@
+"""Where the frame is built, and what the callee-saved registers cost there.
+
+Each placement has a variable that chooses it, and its own count of the registers that are paid for, which is
+0 unless it is chosen. Outside a placement's blocks, those registers count as occupied, and no slot is used.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby
+
+from ra_ir.analysis.liveness import defined_lanes
+from ra_ir.frame_prices import FramePrices, Placement
+from ra_ir.masks import Mask
+from ra_opt.solvers.program import ONE, Program, Variable
+from ra_opt.split.model.network import Network
+
+
+def possible_placements(network: Network, frame: FramePrices) -> list[Placement]:
+    """Without those that leave out a block with more live lanes than there are other registers."""
+    function, liveness = network.function, network.liveness
+    others = ~network.mask(frame.callee_saved)
+    room = {name: (units & others).bit_count() for name, units in network.bank_units.items()}
+    banks = [None if value.remat else value.bank.name for value in function.value_of]
+
+    @cache
+    def is_crowded(block: int) -> bool:
+        for _, instruction, live in liveness.backwards(block):
+            counts = Counter(banks[lane] for lane in live.union(defined_lanes(instruction)))
+            if any(counts[name] > most for name, most in room.items()):
+                return True
+        return False
+
+    return [
+        placement
+        for placement in frame.placements
+        if not any(is_crowded(block) for block in network.order if block not in placement.blocks)
+    ]
+
+
+def instants_outside(network: Network, placement: Placement) -> Iterator[range]:
+    """When the frame is not there. What a lane brings to the save point was put there before it."""
+    for is_inside, run in groupby(network.order, placement.blocks.__contains__):
+        if not is_inside:
+            first, *_, last = [*(blocks := list(run)), blocks[-1]]
+            size = len(network.function.blocks[last].instructions)
+            yield range(network.entry[first], network.read(last, size))
+    if placement.block:
+        yield range(network.entry[placement.block], network.entry[placement.block] + 1)
+
+
+class FrameModel:
+    def __init__(self, network: Network, frame: FramePrices, program: Program, paid: dict[Mask, Variable]):
+        """`paid` says how many registers of each set are used. Those variables have no cost of their own."""
+        self.network, self.frame, self.program = network, frame, program
+        placements = possible_placements(network, frame)
+        self.chosen = {each: program.variable(1) if len(placements) > 1 else ONE for each in placements}
+        for placement, chosen in self.chosen.items():
+            program.cost[chosen] += placement.cost
+        self.paid = {ONE: paid} if len(placements) == 1 else self._share_out(paid)
+        """By the variable that chooses a placement."""
+        for placement, chosen in self.chosen.items():
+            self._add_saves(placement, chosen)
+        self.scarce: Mask = network.mask(frame.callee_saved) if len(placements) > 1 else 0
+        """The registers that may be out of reach in some blocks."""
+
+    def _share_out(self, paid: dict[Mask, Variable]) -> dict[Variable, dict[Mask, Variable]]:
+        program, shares = self.program, {}
+        program.at_most(self.chosen.values(), [ONE])
+        program.at_most([ONE], self.chosen.values())
+        for placement, chosen in self.chosen.items():
+            shares[chosen] = {kind: program.variable(kind.bit_count()) for kind in paid if placement.blocks}
+            for share in shares[chosen].values():
+                program.only_if([share], [], [chosen])
+        for kind, total in paid.items():
+            parts = [each[kind] for each in shares.values() if each]
+            program.at_most([total], parts)
+            program.at_most(parts, [total])
+        return shares
+
+    def _add_saves(self, placement: Placement, chosen: Variable) -> None:
+        program, frame = self.program, self.frame
+        for bank, price in frame.save_price.items():
+            units = self.network.bank_units[bank.name]
+            counts = [count for kind, count in self.paid[chosen].items() if kind & units]
+            if frame.width[bank] == 1:
+                program.charge(placement.weight * price, counts, [])
+            elif counts:
+                most = frame.saves(bank, sum(program.upper[each] for each in counts))
+                saves = program.variable(most, placement.weight * price)
+                program.at_most(counts, [saves] * frame.width[bank] + [chosen] * frame.spare(bank))
+
+    def absent(self, block: int) -> list[Variable]:
+        """Their sum is 1 if the frame is not there in a block, and otherwise 0."""
+        return [chosen for placement, chosen in self.chosen.items() if block not in placement.blocks]
+
+    def unavailable(self) -> Iterator[tuple[Mask, range, Variable]]:
+        """Registers that are paid for, or that are saved anyway, at the instants outside the frame."""
+        anyway = sorted(self.frame.callee_saved - self.frame.priced)
+        for placement, chosen in self.chosen.items():
+            for instants in instants_outside(self.network, placement):
+                yield from ((kind, instants, count) for kind, count in self.paid[chosen].items())
+                yield from ((1 << unit, instants, chosen) for unit in anyway)
+
+    def placement(self, values: Sequence[int]) -> Placement:
+        return next(placement for placement, chosen in self.chosen.items() if values[chosen])

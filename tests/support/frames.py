@@ -1,0 +1,29 @@
+"""A random frame for a random function."""
+
+from dataclasses import replace
+
+from ra_ir.analysis.flow import Flow
+from ra_ir.check.frame import frame_fault
+from ra_ir.function import Frame, SavePoint
+from support.machines import chance
+
+
+def with_random_frame(function, rng):
+    machine, flow = function.machine, Flow(function)
+    spillable = [unit for unit, bank in machine.bank_of.items() if bank.spillable]
+    saved = frozenset(unit for unit in spillable[1:] if chance(rng, 50))
+    function = replace(function, machine=replace(machine, callee_saved=saved))
+    points = []
+    for save in flow.order[1:]:
+        dominated = frozenset(each for each in flow.order if flow.dominates(save, each))
+        point = SavePoint(save, rng.choice((dominated, dominated, frozenset({save}))))
+        points += [] if frame_fault(function, Frame(save_points=(point,))) else [point]
+    frame = Frame(
+        price=rng.choice((0, 2, 26)),
+        length=rng.choice((0, 2)),
+        needed=chance(rng, 50),
+        saves=frozenset(unit for unit in spillable if unit in function.unusable and chance(rng, 50)),
+        paired=frozenset(bank.name for bank in machine.banks if chance(rng, 40)),
+        save_points=tuple(points),
+    )
+    return replace(function, frame=frame)
