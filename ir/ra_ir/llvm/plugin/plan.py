@@ -50,5 +50,5 @@ def _instruction(instruction: MirInstruction) -> tuple[Any, ...]:
         instruction.opcode,
         instruction.operands,
         instruction.line or 0,
-        _SLOT_ACCESS.findall(instruction.memory),
+        [(kind, int(bits), slot) for kind, bits, slot in _SLOT_ACCESS.findall(instruction.memory)],
     )

@@ -56,6 +56,6 @@ private:
 
 inline const json::Array &list(const json::Value &Value) { return *Value.getAsArray(); }
 inline StringRef word(const json::Value &Value) { return *Value.getAsString(); }
-inline int64_t number(const json::Value &Value) { return *Value.getAsInteger(); }
+inline int64_t number(const json::Value &Value) { return Value.getAsInteger().value(); }
 
 } // namespace raopt
