@@ -42,7 +42,6 @@ _BY_KIND: dict[str, str] = {
     "frame": Cause.FRAME,
     "jump": Cause.JUMPS,
     "register": Cause.SAVED_REGISTERS,
-    "frame": Cause.SAVED_REGISTERS,
 }
 _ON_THE_STACK = EditKind.SPILL, EditKind.RELOAD
 

@@ -10,7 +10,7 @@ from operator import eq
 
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.check.rules import form_taken, operand_faults
-from ra_ir.function import UNDEFINED, EdgeSite, Function, Instruction
+from ra_ir.function import UNDEFINED, EdgeSite, Function
 from ra_ir.machine import WHOLE, EditKind, Location, Unit
 
 
@@ -61,22 +61,16 @@ class _Code:
                     copies[edit.target[0]] = edit
             self.before[number][index] = kept
             if copies:
-                self.operands[number][index] = self.forwarded(
-                    instruction, self.operands[number][index], copies
-                )
+                self.forward(number, index, copies)
                 forget(instruction.destroys(WHOLE) | self.defs(number, index))
 
-    def forwarded(
-        self, instruction: Instruction, locations: tuple[Location, ...], copies: dict[Unit, Edit]
-    ) -> tuple[Location, ...]:
-        for position, operand in enumerate(instruction.operands):
+    def forward(self, number: int, index: int, copies: dict[Unit, Edit]) -> None:
+        for position, operand in enumerate(self.function.blocks[number].instructions[index].operands):
+            locations = self.operands[number][index]
             copy = copies.get(locations[position][0]) if len(operand.lanes) == 1 else None
             if copy and not operand.is_def and copy.bits >= operand.cls.bits:
                 changed = (*locations[:position], copy.source, *locations[position + 1 :])
-                forms = (form_taken(self.function, instruction, each) for each in (locations, changed))
-                if not any(operand_faults(self.function, instruction, changed)) and eq(*forms):
-                    locations = changed
-        return locations
+                self.operands[number][index] = changed if self.fits(number, index, changed) else locations
 
     def written_by(self, edit: Edit) -> set[Unit]:
         remat = None if edit.constant is None else self.function.value_of[edit.constant].remat
@@ -111,11 +105,45 @@ class _Code:
             live -= self.function.blocks[number].instructions[index].clobbers | self.defs(number, index)
             live |= self.uses(number, index)
             for position, edit in reversed(list(enumerate(edits))):
-                if edit.target[0] in live or not _is_plain_copy(edit):
-                    live = live.difference(edit.target).union(edit.source)
-                elif dropping:
+                if _is_plain_copy(edit) and edit.target[0] not in live:
+                    del edits[position : position + dropping]
+                elif dropping and live.isdisjoint(edit.source) and self.redirected(number, index, position):
                     del edits[position]
+                else:
+                    live = live.difference(edit.target).union(edit.source)
         return live
+
+    def redirected(self, number: int, index: int, position: int) -> bool:
+        """Let the instruction whose result is only copied write the copy's target itself, if it can."""
+        copy, instructions = self.before[number][index][position], self.function.blocks[number].instructions
+        ends, between = {*copy.target, *copy.source}, self.before[number][index][:position]
+        for earlier in reversed(range(index * _is_plain_copy(copy))):
+            if any(not ends.isdisjoint(each.target + each.source) for each in between):
+                break
+            instruction, locations = instructions[earlier], self.operands[number][earlier]
+            if ends & (written := self.defs(number, earlier) | instruction.destroys(WHOLE)):
+                placed = zip(instruction.operands, locations)
+                changed = tuple(copy.target if op.is_def and at == copy.source else at for op, at in placed)
+                if (
+                    copy.target[0] in written
+                    or changed == locations
+                    or not self.fits(number, earlier, changed)
+                ):
+                    break
+                self.operands[number][earlier] = changed
+                return True
+            if ends & self.uses(number, earlier):
+                break
+            between = self.before[number][earlier]
+        return False
+
+    def fits(self, number: int, index: int, locations: tuple[Location, ...]) -> bool:
+        """Whether an instruction can have these operands, in the form that it has now."""
+        function, instruction = self.function, self.function.blocks[number].instructions[index]
+        forms = (
+            form_taken(function, instruction, each) for each in (self.operands[number][index], locations)
+        )
+        return not any(operand_faults(function, instruction, locations)) and eq(*forms)
 
     def sink(self, number: int) -> None:
         """Move each copy that only one successor needs to that one, unless it is a join. A call stops all."""
