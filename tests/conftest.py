@@ -116,6 +116,11 @@ def chromium():
 
 
 @pytest.fixture(scope="session")
+def firefox():
+    require(["firefox-esr"], "firefox-esr")
+
+
+@pytest.fixture(scope="session")
 def graphviz():
     require(["dot"], "graphviz")
 

@@ -32,6 +32,16 @@ class Cause(StrEnum):
     JUMPS = "jumps on edges"
 
 
+PAID_FOR: dict[str, str] = {
+    Cause.NEEDLESS_SPILLS: "spilling other values",
+    Cause.HOT_SPILLS: "spills",
+    Cause.HOT_RELOADS: "reloads",
+    Cause.COPIES: "copies",
+    Cause.SPILLED_CONSTANTS: "constants",
+    Cause.HOT_CONSTANTS: "making constants",
+}
+"""Words without blame, for a cause under which the better allocation pays more."""
+
 _BY_KIND: dict[str, str] = {
     EditKind.COPY: Cause.COPIES,
     EditKind.SPILL: Cause.HOT_SPILLS,

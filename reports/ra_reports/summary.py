@@ -12,7 +12,7 @@ from ra_ir.result import Result, Space
 from ra_reports.render import counted, listed, percent, percent_range
 from ra_reports.standings import OPTIMISER, Comparison, FunctionKey, Standing, Total, function_key
 
-OFFSET = "less where the best pays more"
+OFFSET = "minus what the best pays instead"
 NOT_ANALYSED = "not analysed"
 NOT_PROVED = "not proved: best found above the bound"
 FEW = 5

@@ -176,7 +176,7 @@ def _gap(standing: Standing) -> str:
     if standing.cost == standing.bound:
         text = "optimal"
     elif standing.cost == standing.best:
-        text = f"up to {percent(standing.gap)}"
+        text = f"up to {percent(standing.gap).lstrip('<')}"
     else:
         text = percent_range(standing.least_gap, standing.gap)
     return f"{text} in graph" if standing.space is Space.GRAPH else text

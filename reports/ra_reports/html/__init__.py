@@ -1,7 +1,7 @@
 """The HTML report: one file, which loads nothing from elsewhere.
 
-The summary is plain HTML. The table of functions and the view of one function are built by `report.js`, from
-data in the page, and it sets users' names only as text.
+The summary is plain HTML, from `overview`. The table of functions and the view of one function are built by
+the files in `script/`, from data in the page, and they set users' names only as text.
 """
 
 import json
@@ -11,35 +11,44 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from ra_ir.amounts import excess, to_thousandths
+from ra_ir.amounts import to_thousandths
 from ra_ir.function import Function
 from ra_ir.result import Result
+from ra_reports.causes import PAID_FOR
+from ra_reports.html import overview
 from ra_reports.html.charts import gap_charts, proof_charts
 from ra_reports.html.details import pack_details
-from ra_reports.render import Table, printable
-from ra_reports.standings import Comparison, FunctionKey, checked_cost
-from ra_reports.tables import causes, cost_cell, function_names, further_summary, summary, worst
+from ra_reports.html.source_text import SourceText
+from ra_reports.render import printable
+from ra_reports.standings import OPTIMISER, Comparison, FunctionKey, Standing, checked_cost
+from ra_reports.summary import gap_parts, measured
+from ra_reports.tables import cost_cell, function_names
+
+SCRIPTS = "elements", "address", "table", "listing", "chart", "differences", "function", "start"
 
 
 def format_html(results: Sequence[Result], functions: Mapping[FunctionKey, Function]) -> str:
     """The report on `results`. It draws the allocations of each function that is in `functions`."""
     comparison = Comparison(results)
-    objectives = ", ".join(sorted({result.objective for result in results}))
-    data = {"labels": list(comparison.allocators), "functions": _functions(comparison, functions)}
-    proofs = proof_charts(comparison)
+    judged = (
+        label
+        for label, rows in comparison.allocators.items()
+        if next(iter(rows.values())).allocator != OPTIMISER
+    )
+    data = {
+        "labels": list(comparison.allocators),
+        "judged": next(judged, next(iter(comparison.allocators), None)),
+        "functions": _functions(comparison, functions),
+    }
     return Template(_resource("page.html")).substitute(
         style=_resource("report.css"),
-        script=_resource("report.js"),
-        count=f"{len(comparison.functions):,}",
-        objectives=objectives or "none",
-        summary="".join(
-            _table(table)
-            for table in [*summary(comparison), *causes(comparison), *further_summary(comparison)]
-            if table.rows
-        ),
+        script="\n".join(_resource(f"script/{each}.js") for each in SCRIPTS),
+        measured=escape(printable(measured(comparison))),
+        answers=overview.answers(comparison),
+        worst=overview.worst_functions(comparison),
+        totals=overview.totals(comparison),
         gaps=gap_charts(comparison),
-        proofs=proofs,
-        worst=_table(losses) if (losses := worst(comparison)).rows else "",
+        proofs=proof_charts(comparison),
         # Without a `<`, no name can end the element that holds the data.
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
@@ -50,40 +59,38 @@ def _resource(name: str) -> str:
 
 
 def _functions(comparison: Comparison, functions: Mapping[FunctionKey, Function]) -> list[dict[str, Any]]:
-    names = function_names(comparison)
-    nearest = {label: comparison.widest(label) for label in comparison.allocators}
-
-    def cell(key: FunctionKey, label: str, result: Result) -> dict[str, Any]:
-        standing = nearest[label].get(key)
-        return {
-            "text": cost_cell(result, standing),
-            "cost": _digits(checked_cost(result)),
-            "gap": standing and standing.gap,
-            "loss": standing and _digits(excess(standing.cost, standing.best)),
-            "reason": result.reason,
-        }
-
-    return [
-        {
-            "name": printable(names[key]),
-            "file": key[0],
-            "size": max(result.instructions for result in results.values()),
-            "cells": {label: cell(key, label, result) for label, result in results.items()},
-            "details": pack_details(functions[key], results) if key in functions else None,
-        }
-        for key, results in comparison.functions.items()
-    ]
+    names, text = function_names(comparison), SourceText()
+    widest = {label: comparison.widest(label) for label in comparison.allocators}
+    entries = []
+    for key, results in comparison.functions.items():
+        standings = {label: widest[label][key] for label in results if key in widest[label]}
+        function = functions.get(key)
+        source = function.source if function else None
+        entries.append(
+            {
+                "name": printable(names[key]),
+                "symbol": key[1],
+                "file": key[0],
+                "source": source and source.spell(source.start),
+                "size": max(result.instructions for result in results.values()),
+                "cells": {label: _cell(each, standings.get(label)) for label, each in results.items()},
+                "details": function and pack_details(function, results, standings, text),
+            }
+        )
+    return entries
 
 
-def _digits(amount: float | None) -> str | None:
-    """Thousandths, as text for a `BigInt`: JavaScript would read a number as a float."""
-    return None if amount is None else str(to_thousandths(amount))
-
-
-def _table(table: Table) -> str:
-    def row(tag: str, cells: Sequence[str]) -> str:
-        pairs = zip(cells, table.alignments)
-        return "<tr>" + "".join(f'<{tag} class="{side}">{escape(printable(c))}</{tag}>' for c, side in pairs)
-
-    body = "".join(row("td", cells) for cells in table.rows)
-    return f"<table><caption>{table.title}</caption><thead>{row('th', table.headers)}<tbody>{body}</table>"
+def _cell(result: Result, standing: Standing | None) -> dict[str, Any]:
+    """Amounts are thousandths, as text for a `BigInt`: JavaScript would read a number as a float."""
+    cost = checked_cost(result)
+    return {
+        "text": cost_cell(result, standing),
+        "reason": result.reason,
+        "cost": None if cost is None else str(to_thousandths(cost)),
+        "gap": standing and standing.gap,
+        "loss": standing and str(to_thousandths(standing.cost) - to_thousandths(standing.best)),
+        "parts": [
+            [cause if amount > 0 else f"the best pays more for {PAID_FOR.get(cause, cause)}", str(amount)]
+            for cause, amount in (gap_parts(standing) if standing else ())
+        ],
+    }

@@ -9,6 +9,7 @@ from math import ceil, floor, log10
 from ra_ir.result import Result, Status
 from ra_reports.render import percent
 from ra_reports.standings import Comparison, Standing
+from ra_reports.summary import headlines
 
 GAP_LIMITS = (0, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
 SIZE_LIMITS = (25, 50, 100, 200, 500, 1000)
@@ -18,10 +19,9 @@ WIDTH, HEIGHT, LEFT, TOP, BOTTOM = 420, 190, 44, 18, 150
 
 
 def gap_charts(comparison: Comparison) -> str:
+    found = headlines(comparison)
     return "".join(
-        _gap_chart(f"{label} against the {space} bound", standings)
-        for (label, space), standings in comparison.standings.items()
-        if standings
+        _gap_chart(f"{each.label} against the {each.space} bound", each.standings) for each in found
     )
 
 
