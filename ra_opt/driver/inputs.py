@@ -19,7 +19,7 @@ from ra_opt.driver.workers.worker import Fault, Parent, Worker
 from ra_opt.options import SUFFIXES, Options, Reading
 
 OWN_FORMATS = {"ra": read_text, "json": read_json}
-_WRITTEN_BY_HAND = "ra", "mir"
+_WRITTEN_BY_HAND = "ra", "mir", "assembly"
 """The formats in which the file itself is the source, so that its lines are those to report."""
 _FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 
@@ -84,7 +84,7 @@ def read_source(path: Path, reading: Reading, allocators: Collection[object] = (
     source = _read(path, name := format_of(path, reading), reading, allocators)
     if not reading.source_lines or name not in _WRITTEN_BY_HAND:
         return source
-    file = SourceFile(str(path), str(Path.cwd()), md5_of(path.read_bytes()))
+    file = SourceFile(str(path), str(Path.cwd()), md5_of(path.read_bytes()) if path.is_file() else "")
     contents = (
         _with_own_lines(each, file) if isinstance(each, Function) else each for each in source.contents
     )
