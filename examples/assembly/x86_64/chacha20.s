@@ -19,8 +19,10 @@
 	.globl	chacha20
 	.type	chacha20, @function
 chacha20:	# ra-opt: returns none
+	movq	%rdi, %r<block>
+	movq	%rsi, %r<state>
 	.irp	i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-	movl	4 * \i(%rsi), %r<s\i>d
+	movl	4 * \i(%r<state>), %r<s\i>d
 	.endr
 	movl	$10, %r<rounds>d
 1:
@@ -35,8 +37,8 @@ chacha20:	# ra-opt: returns none
 	decl	%r<rounds>d
 	jnz	1b
 	.irp	i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-	addl	4 * \i(%rsi), %r<s\i>d
-	movl	%r<s\i>d, 4 * \i(%rdi)
+	addl	4 * \i(%r<state>), %r<s\i>d
+	movl	%r<s\i>d, 4 * \i(%r<block>)
 	.endr
 	ret
 	.size	chacha20, . - chacha20
