@@ -1,23 +1,22 @@
-"""ra-opt and SLOTHY on the same straight-line AArch64 kernels, with symbolic registers and a fixed order.
+"""ra-opt and SLOTHY on the same files: straight-line AArch64 kernels with symbolic registers.
 
-A kernel loads some values, replaces them one by one, and stores them. Neither time includes starting Python
-or loading a solver, and both include the tool's own check of its result.
+A kernel loads some values, replaces them one by one, and stores them. Each time is that of a whole command,
+from starting Python to the written file, with the tool's own checks of its result.
 """
 
 import argparse
 import json
+import re
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from random import Random
 
-import ra_opt
 from benchmarks import records
-from benchmarks.toolchain import HERE, TooSlow, run
-from ra_ir.formats.text import read_text
-from ra_ir.function import Function
+from benchmarks.toolchain import HERE, RA_OPT, TooSlow, run
 from ra_reports.render import Table
 
 GRACE = 3
@@ -62,8 +61,12 @@ def kernel(family: Family, size: int) -> list[Operation]:
 
 
 def as_assembly(family: Family, code: Sequence[Operation]) -> str:
+    """To SLOTHY, the directives for ra-opt are comments. It is told the same by its configuration."""
     names: dict[int, str] = {}
-    lines = []
+    free = " ".join(f"x{number}" for number in range(family.registers + 1))
+    lines = [
+        f"// ra-opt: fragment kernel inputs x0 reserve {' '.join(_reserved(family))} clobbers {free} v8..v15"
+    ]
     for each in code:
         in_place = each.opcode == "mla"
         if each.result is not None:
@@ -74,61 +77,56 @@ def as_assembly(family: Family, code: Sequence[Operation]) -> str:
         else:
             form = "v<{}>.4s" if family.neon else "x<{}>"
             lines.append(f"{each.opcode} {', '.join(map(form.format, operands))}")
-    return "\n".join(lines)
+    return "\n".join([*lines, "// ra-opt: end", ""])
 
 
-def as_function(family: Family, code: Sequence[Operation]) -> Function:
-    bank = "neon" if family.neon else "gpr"
-    lines = ["machine a64 {", f"bank gpr = x0..x{family.registers}", "bank neon = v0..v31", "}"]
-    lines.append("function kernel(%address:x0) {")
-    for each in code:
-        uses = [f"%t{value}:{bank}" for value in each.sources]
-        uses += [] if each.offset is None else ["%address:x0", str(each.offset)]
-        tie = f"(tied %t{each.sources[0]})" if each.opcode == "mla" else ""
-        result = "" if each.result is None else f"%t{each.result}:{bank}{tie} = "
-        lines.append(f"{result}{each.opcode} {', '.join(uses)}")
-    return read_text("\n".join([*lines, "ret", "}"]))[0].function
+def _reserved(family: Family) -> list[str]:
+    return [f"x{number}" for number in range(family.registers + 1, 31)]
 
 
 def measure_slothy(arguments: argparse.Namespace) -> bool:
-    warm_up = FAMILIES["spilling"]
-    ra_opt.allocate(as_function(warm_up, kernel(warm_up, 40)), z3="off")
+    limit = str(arguments.time_limit)
     for name, size in product(arguments.families, arguments.sizes):
         family = FAMILIES[name]
-        code = kernel(family, size)
-        ours = ra_opt.allocate(as_function(family, code), z3="off", jobs=1, time_limit=arguments.time_limit)
-        record = {
-            "family": name,
-            "size": size,
-            "ours": ours.to_json(),
-            "theirs": _slothy(arguments, family, code),
-        }
+        with tempfile.TemporaryDirectory() as scratch:
+            source, output = Path(scratch, "kernel.s"), Path(scratch, "out.s")
+            source.write_text(as_assembly(family, kernel(family, size)), encoding="utf-8")
+            options = "--target", "aarch64-linux-gnu", "--time-limit", limit, "--json"
+            ours = _timed(arguments, output, *RA_OPT, "allocate", source, "-o", output, *options)
+            # Spilling makes SLOTHY's model larger, so it is switched on only where it is needed.
+            spills = "spills" if family.live > family.registers else "none"
+            driver = arguments.python.absolute(), "-I", (HERE / "slothy_driver.py").resolve()
+            theirs = _timed(arguments, output, *driver, source, output, limit, spills, *_reserved(family))
+        record = {"family": name, "size": size, "ours": ours, "theirs": theirs}
         records.store(arguments.out, "slothy", f"{name}-{size:04}", record)
     return True
 
 
-def _slothy(arguments: argparse.Namespace, family: Family, code: Sequence[Operation]) -> records.Record:
-    reserved = [f"x{number}" for number in range(family.registers + 1, 31)]
-    python, seconds = arguments.python.absolute(), GRACE * arguments.time_limit
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "kernel.s").write_text(as_assembly(family, code), encoding="utf-8")
-        command = (HERE / "slothy_driver.py").resolve(), "kernel.s", str(arguments.time_limit), *reserved
-        try:
-            return dict(json.loads(run(python, "-I", *command, cwd=Path(scratch), seconds=seconds).stdout))
-        except TooSlow:
-            return {"seconds": None, "stopped_after": seconds}
+def _timed(arguments: argparse.Namespace, output: Path, *command: str | Path) -> records.Record:
+    """What a command prints, with its time, and the spills and reloads in the file that it writes."""
+    output.unlink(missing_ok=True)
+    seconds, started = GRACE * arguments.time_limit, time.monotonic()
+    try:
+        said = json.loads(run(*command, cwd=output.parent, seconds=seconds).stdout)
+    except TooSlow:
+        return {"seconds": None, "stopped_after": seconds}
+    elapsed, code = time.monotonic() - started, output.read_text(encoding="utf-8") if output.exists() else ""
+    spills, reloads = (
+        len(re.findall(rf"{each} \w+, \[sp", code)) if code else None for each in ("str", "ldr")
+    )
+    return dict(said) | {"seconds": elapsed, "spills": spills, "reloads": reloads}
 
 
 def slothy_tables(stored: Sequence[records.Record]) -> Iterator[Table]:
     rows = []
     for each in sorted(stored, key=lambda each: (each["family"], each["size"])):
         ours, theirs = each["ours"], each["theirs"]
-        row = [each["family"], str(each["size"]), f"{ours['seconds']:.3f}", ours["status"], _traffic(ours)]
+        row = [each["family"], str(each["size"]), f"{ours['seconds']:.2f}", ours["status"], _traffic(ours)]
         if theirs["seconds"] is None:
             row += [f"stopped at {theirs['stopped_after']}", "no answer", "-"]
         else:
             ratio = "-" if theirs["spills"] is None else f"{theirs['seconds'] / ours['seconds']:.1f}"
-            row += [f"{theirs['seconds']:.3f}", _traffic(theirs), ratio]
+            row += [f"{theirs['seconds']:.2f}", _traffic(theirs), ratio]
         rows.append(row)
     headers = "ra-opt, s", "status", "spills + reloads", "SLOTHY, s", "spills + reloads", "ratio of times"
     yield Table("Side by side with SLOTHY", ("kernel", "instructions", *headers), rows)

@@ -6,12 +6,12 @@
 | `squeezed` | The same, with half of those registers reserved, so that many functions need a frame |
 | `callers` | In the other functions, each caller-saved register that carries no argument |
 
-An argument register that gets a name is copied to it on entry.
+An argument register that gets a name is copied to it on entry. Each program is built with and without
+inlining, which leaves few leaf functions. A function that is in both builds counts once, by its worse result.
 """
 
 import argparse
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -73,26 +73,22 @@ def with_names(dialect: Dialect, body: str, kind: str) -> str | None:
 
 def measure_assembly(arguments: argparse.Namespace) -> bool:
     same = True
-    for target, program in product(arguments.targets, arguments.programs):
-        stock = stock_assembly(build_ir(arguments.out, target, program))
+    for target, program, inline in product(arguments.targets, arguments.programs, (True, False)):
+        stock = stock_assembly(build_ir(arguments.out, target, program, inline=inline))
         expected = execute(arguments.out, target, stock).output
         for kind in arguments.sets:
-            record = _allocate(arguments, target, stock, kind)
-            record["same"] = (
-                execute(arguments.out, target, stock.with_suffix(f".{kind}.out.s")).output == expected
-            )
-            records.store(arguments.out, "assembly", f"{target}-{kind}-{program}", record)
+            record = _allocate(arguments, target, stock, kind) | {"program": program}
+            printed = execute(arguments.out, target, stock.with_suffix(f".{kind}.out.s")).output
+            record["same"], build = printed == expected, "" if inline else "-no-inline"
+            records.store(arguments.out, "assembly", f"{target}-{kind}-{program}{build}", record)
             same &= record["same"]
     return same
 
 
 def _allocate(arguments: argparse.Namespace, target: str, stock: Path, kind: str) -> records.Record:
     """A function that is refused gets its stock text back, and the file is tried again."""
-    triple, text, path = (
-        f"{target}-linux-gnu",
-        stock.read_text(encoding="utf-8"),
-        stock.with_suffix(f".{kind}.s"),
-    )
+    triple, path = f"{target}-linux-gnu", stock.with_suffix(f".{kind}.s")
+    text = stock.read_text(encoding="utf-8")
     bodies = {
         each[1]: (each, with_names(dialect_for(triple), each[2], kind)) for each in _FUNCTION.finditer(text)
     }
@@ -125,21 +121,29 @@ def _allocate(arguments: argparse.Namespace, target: str, stock: Path, kind: str
             failed[name] = cause
         refused |= failed
     stock.with_suffix(f".{kind}.out.s").write_text(written, encoding="utf-8")
-    statuses = Counter(str(each.status) for name, each in results.items() if name not in refused)
-    frames = sum("ra-opt spill" in each[2] for each in _FUNCTION.finditer(written))
-    return {"target": target, "set": kind, "statuses": statuses, "spilling": frames, "refused": refused}
+    statuses = {name: str(each.status) for name, each in results.items() if name not in refused}
+    spilling = [each[1] for each in _FUNCTION.finditer(written) if "ra-opt spill" in each[2]]
+    return {"target": target, "set": kind, "statuses": statuses, "spilling": spilling, "refused": refused}
 
 
 def assembly_tables(stored: Sequence[records.Record]) -> Iterator[Table]:
     rows, causes = [], []
     for target, kind in sorted({(each["target"], each["set"]) for each in stored}):
         group = [each for each in stored if (each["target"], each["set"]) == (target, kind)]
-        statuses = sum((Counter(each["statuses"]) for each in group), Counter[str]())
-        refused = [[target, kind, *pair] for each in group for pair in each["refused"].items()]
-        counts = statuses.total() + len(refused), statuses.total(), statuses["optimal"]
+        allocated, refused, spilling = (
+            {(each["program"], name) for each in group for name in each[key]}
+            for key in ("statuses", "refused", "spilling")
+        )
+        unproved = {
+            (each["program"], name)
+            for each in group
+            for name, status in each["statuses"].items()
+            if status != "optimal"
+        }
+        counted = allocated | refused, allocated - refused, allocated - refused - unproved, spilling
         same = f"{sum(each['same'] for each in group)} of {len(group)}"
-        rows.append([target, kind, *map(str, (*counts, sum(each["spilling"] for each in group))), same])
-        causes += refused
+        rows.append([target, kind, *(str(len(each)) for each in counted), same])
+        causes += [[target, kind, *pair] for each in group for pair in each["refused"].items()]
     headers = (
         "target",
         "set",

@@ -60,14 +60,14 @@ def run(
     return done
 
 
-def build_ir(out: Path, target: str, program: str, profile: bool = False) -> Path:
+def build_ir(out: Path, target: str, program: str, profile: bool = False, inline: bool = True) -> Path:
     """The program's LLVM IR, which is made once for each output folder."""
-    folder = out / "ir" / (f"{target}-profile" if profile else target)
+    folder = out / "ir" / (target + "-profile" * profile + "-no-inline" * (not inline))
     if not (folder / f"{program}.ll").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        flags = []
+        flags = [] if inline else ["-fno-inline"]
         if profile:
-            flags = [f"-fprofile-instr-use={_collect_profile(folder, target, program)}", *COUNT_HEADERS]
+            flags += [f"-fprofile-instr-use={_collect_profile(folder, target, program)}", *COUNT_HEADERS]
         _compile(target, folder, program, flags)
     return folder / f"{program}.ll"
 

@@ -78,7 +78,7 @@ def agrees(target, name, allocated, reference, trials=1000):
         given = random.randbytes(MEMORY) if trial % 10 else b"\xff" * MEMORY
         memory = bytearray(given)
         pointers, numbers, result = reference(random, memory)
-        requests.append(struct.pack("<5Q", *(*pointers, *numbers, 0, 0, 0)[:4], len(pointers)) + given)
+        requests.append(struct.pack("<5Q", *(*pointers, *numbers, 0, 0, 0, 0)[:4], len(pointers)) + given)
         expected.append((result, memory))
     program = Path(allocated).with_suffix("")
     flags = f"--target={target}-linux-gnu", "-static", "-fuse-ld=lld", f"-DKERNEL={name}"

@@ -18,8 +18,8 @@ def read_assembly(path: Path, reading: Reading) -> Source:
     if reading.machine not in (None, file.assembler.dialect.name):
         raise InputError(f"it is for {file.assembler.dialect.name}, which --machine cannot change", file.file)
     functions = [
-        replace(each.function, machine=with_stack_slots(each.function.machine, reading.stack_slots))
-        for each in file.readings.values()
+        replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
+        for each in map(file.function, file.readings)
     ]
     contents = *functions, *(Refusal(*each) for each in file.refusals)
     return Source(file.file, contents, assembly=file)

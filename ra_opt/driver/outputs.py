@@ -27,7 +27,7 @@ class Output:
         self.functions = {each.name: each for each in source.contents if isinstance(each, Function)}
         self.graph = next((each for each in source.contents if isinstance(each, GraphProblem)), None)
         self.notes: list[str] = []
-        """What the written file has that its costs leave out."""
+        """What the user should know of the written file, such as what its costs leave out."""
         possible = [*OWN_WRITERS]
         if self.graph:
             possible = [".ra"]
@@ -68,6 +68,7 @@ class Output:
             write_whole(self.path, OWN_WRITERS[self.suffix](stored))
         elif self.source.assembly:
             write_whole(self.path, self.source.assembly.allocated_text(allocations))
+            self.notes += self.source.assembly.advice(allocations)
         else:
             kernels = (write_assembly(self.functions[name], each) for name, each in allocations.items())
             write_whole(self.path, "\n".join(kernels))

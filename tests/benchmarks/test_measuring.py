@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
+import ra_opt
 from benchmarks import corpus, records
 from benchmarks.__main__ import main
 from benchmarks.memory import python_peaks
-from benchmarks.side_by_side import FAMILIES, as_assembly, as_function, kernel
+from benchmarks.side_by_side import FAMILIES, as_assembly, kernel
 from benchmarks.toolchain import build_ir, execute
 
 # Each round of the loop runs five instructions: two loads, a store, the count and the branch.
@@ -74,13 +75,12 @@ def test_scaling_measures_each_phase(tmp_path):
     assert large["bytes"] > small["bytes"]
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-def test_both_tools_get_the_same_kernel(name):
-    code = kernel(FAMILIES[name], 50)
-    theirs = [line.split()[0] for line in as_assembly(FAMILIES[name], code).splitlines()]
-    ours = [each.opcode for each in as_function(FAMILIES[name], code).blocks[0].instructions]
-    assert len(theirs) == 50
-    assert ours[1:-1] == theirs
+def test_ra_opt_gets_the_registers_that_slothy_gets(llvm, tmp_path):
+    family = FAMILIES["spilling"]
+    (tmp_path / "kernel.s").write_text(as_assembly(family, kernel(family, 50)))
+    [function] = ra_opt.load(tmp_path / "kernel.s", target="aarch64-linux-gnu")
+    free = set(function.machine.banks[0].units) - function.unusable - function.machine.callee_saved
+    assert (function.size, len(free)) == (50, family.registers + 1)
 
 
 def test_an_empty_folder_and_another_version_are_refused(tmp_path, capsys):

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ (?:\S*/)?ra-opt (.*?)(?:# exits with (\d+).*)?$", re.MULTILINE)
-NEEDS_LLVM = re.compile(r"\.(c|ll|bc|o)\b|llvm|\.mir\b.* -o \S+\.s\b")
+NEEDS_LLVM = re.compile(r"\.(c|ll|bc|o)\b|llvm|\.s --target|\.mir\b.* -o \S+\.s\b")
 
 
 def steps(page):

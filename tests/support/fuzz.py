@@ -22,6 +22,7 @@ from itertools import count
 from pathlib import Path
 
 from ra_heuristic import ALLOCATORS
+from ra_ir.assembly.module import AssemblyFile
 from ra_ir.check.checker import check
 from ra_ir.check.verifier import verify
 from ra_ir.cost import Prices, cost
@@ -99,6 +100,12 @@ def regalloc2_seeds():
     return [log, short, re.sub(r"(?m)^\[.*?\] ", "", rare)]
 
 
+def assembly_seeds():
+    """The first line of each names its target."""
+    paths = *sorted(ROOT.glob("tests/ir/assembly/*/*.s")), *sorted(ROOT.glob("examples/assembly/*/addmul.s"))
+    return [f"# {path.parent.name}\n{path.read_text()}" for path in paths]
+
+
 def dimacs_seeds():
     return [
         "c ring\np edge 5 5\ne 1 2\ne 2 3\ne 3 4\ne 4 5\ne 5 1\n",
@@ -149,6 +156,19 @@ def try_regalloc2(text, path):
     _survive(read_log(text.split("\n"), load_machine("cranelift-x86_64"), str(path)))
 
 
+def try_assembly(text, path):
+    """Whatever is written has passed its own check, so it is a fault if that check fails."""
+    target = next((each for each in ("aarch64", "riscv64") if each in text[:20]), "x86_64")
+    path.write_text(text, encoding="utf-8")
+    file = AssemblyFile(path, f"{target}-linux-gnu")
+    stored = {name: _allocated(each.function) for name, each in file.readings.items()}
+    if not file.refusals and all(each.allocation for each in stored.values()):
+        try:
+            file.allocated_text({name: each.allocation for name, each in stored.items()})
+        except Unsupported as refusal:
+            assert "fails its check" not in str(refusal) or "the assembler rejects" in str(refusal), refusal
+
+
 def _colour(problem):
     if problem.nodes < 100:
         colouring = [node.starts[0] for node in problem.graph.nodes]
@@ -166,6 +186,7 @@ READERS = {
     "dimacs": (dimacs_seeds, lambda text, path: _colour(read_dimacs(text, str(path)))),
     "appel-george": (appel_george_seeds, lambda text, path: _colour(read_appel_george(text, str(path)))),
     "mir": (mir_seeds, try_mir),
+    "assembly": (assembly_seeds, try_assembly),
     "regalloc2": (regalloc2_seeds, try_regalloc2),
 }
 

@@ -17,6 +17,7 @@ from ra_ir.function import UNDEFINED, Function, Instruction, Lane, Operand
 from ra_ir.machine import Bank, Location, Unit
 
 _SEARCH_STEPS = 5_000
+_MOST_NAMES = 64
 
 
 def require_feasible(prices: Prices) -> None:
@@ -178,7 +179,7 @@ def _require_room(prices: Prices, uncounted: set[Lane]) -> None:
     # With a stack of any size, only the banks that cannot be spilled can run out of room.
     limited = {name for name, bank in banks.items() if prices.stack_slots is not None or not bank.spillable}
     counted = {lane for lane, name in enumerate(bank_of) if name in limited} - uncounted
-    worst = 0, ""
+    worst, worst_block = (0, "", list[Lane]()), 0
     for number, block in enumerate(function.blocks):
         through = liveness.live_out[number] & counted
         kept, read = Counter(bank_of[lane] for lane in through), set[Lane]()
@@ -212,13 +213,18 @@ def _require_room(prices: Prices, uncounted: set[Lane]) -> None:
                             f"{'it leaves' if lost else 'there are'} {room[name]}, "
                             "and that bank cannot be spilled"
                         )
-                if sum(excess.values()) > worst[0]:
-                    worst = sum(excess.values()), function.spell_instruction(number, index)
+                # Of equally crowded instructions, the first is named.
+                if excess and sum(excess.values()) + (number == worst_block) > worst[0]:
+                    worst_block = number
+                    involved = through | (read if needed is reading else set())
+                    involved.update(defined_lanes(instruction) if needed is writing else ())
+                    live = [lane for lane in sorted(involved) if bank_of[lane] in excess]
+                    worst = sum(excess.values()), function.spell_instruction(number, index), live
     if prices.stack_slots is not None and worst[0] > prices.stack_slots:
         advice = " (--stack-slots gives more)" if prices.stack_slots == function.machine.stack_slots else ""
         raise Infeasible(
             f"what is live at {worst[1]} needs at least {worst[0]} stack slots beyond the registers, "
-            f"but there are {prices.stack_slots}{advice}"
+            f"but there are {prices.stack_slots}{advice}; live there: {_spell_values(function, worst[2])}"
         )
 
 
@@ -234,6 +240,14 @@ def _read_past_defs(instruction: Instruction) -> set[Lane]:
         if all({position, other} in apart for other, bank in defs if bank == use.cls.bank)
         for lane in use.lanes
     }
+
+
+def _spell_values(function: Function, lanes: list[Lane]) -> str:
+    """By the names of their variables, where those are known."""
+    variables = function.source.variables if function.source else {}
+    names = dict.fromkeys(function.value_of[lane].name for lane in lanes)
+    spelt = [variables.get(name, f"%{name}") for name in names]
+    return ", ".join(spelt[:_MOST_NAMES]) + (" and more" if len(spelt) > _MOST_NAMES else "")
 
 
 def _spell_live(function: Function, lanes: list[Lane]) -> str:

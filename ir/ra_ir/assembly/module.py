@@ -1,7 +1,8 @@
 """A file of assembly: its functions, and the way from their allocations to the same file with registers."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ra_ir.allocation import Allocation
@@ -10,14 +11,18 @@ from ra_ir.assembly.read.reader import Reading, read_routine
 from ra_ir.assembly.read.routines import Program, Routine
 from ra_ir.assembly.source.assembler import Assembler
 from ra_ir.assembly.source.decoding import Decoded, decode
-from ra_ir.assembly.source.expansion import Listing, make_listing, preprocess
+from ra_ir.assembly.source.expansion import Listing, changed_places, make_listing, preprocess
 from ra_ir.assembly.source.statements import Statement, changed
 from ra_ir.assembly.write.readback import Match, read_back
 from ra_ir.assembly.write.writer import edit_changes
 from ra_ir.check.checker import check
+from ra_ir.cost import written_units
 from ra_ir.errors import IllegalAllocation, InputError, Unsupported
 from ra_ir.formats.stored import located, read_file
+from ra_ir.function import Function
 from ra_ir.llvm.toolchain.installation import VERSIONS, Llvm, installed
+from ra_ir.machine import EditKind
+from ra_ir.source_map import Position, SourceFile, SourceMap, md5_of
 
 _NUMERIC = re.compile(r"(?<![\w.<])([0-9])([0-9]*[bfBF])(?![\w.])")
 
@@ -36,7 +41,8 @@ class AssemblyFile:
             folders = path.parent, Path(), *map(Path, re.findall(r"(?:^|\0)-I\0?([^\0]+)", "\0".join(cflags)))
             llvm = llvm or next(iter(usable), Llvm(VERSIONS[0]))
             self.assembler = Assembler(llvm, triple, dialect_for(triple), folders)
-            self.listing = self._listing(path)
+            self.listing = self._listing(path, needs_names=True)
+            self._source = SourceFile(self.file, str(Path.cwd()), md5_of(path.read_bytes()))
             self.program = Program(self.assembler.dialect, self.listing.statements)
             self.readings: dict[str, Reading] = {}
             self.refusals: list[tuple[str, int, str]] = []
@@ -45,10 +51,13 @@ class AssemblyFile:
                 [each for each in self.program.routines if any(map(self.program.has_names, each.statements))]
             )
 
-    def _listing(self, path: Path) -> Listing:
-        if path.suffix == ".S":
-            return make_listing(self.assembler, *preprocess(self.assembler, path, self.cflags))
-        return make_listing(self.assembler, read_file(path))
+    def _listing(self, path: Path, needs_names: bool = False) -> Listing:
+        text, places = (
+            preprocess(self.assembler, path, self.cflags) if path.suffix == ".S" else (read_file(path), None)
+        )
+        if needs_names and not re.search(r"<[^<>\s]+>|(?i:\.include)", text):
+            return Listing(text, [])  # Such as a compiler's output, in a folder of inputs.
+        return make_listing(self.assembler, text, places)
 
     def _decode(self, program: Program, texts: Mapping[Statement, str]) -> dict[Statement, Decoded]:
         """The assembler never sees the labels, so a reference such as `1b` becomes a symbol, equally long."""
@@ -70,6 +79,32 @@ class AssemblyFile:
             except Unsupported as refusal:
                 self.refusals.append((routine.name, len(routine.instructions), str(refusal)))
 
+    def function(self, name: str) -> Function:
+        """With the lines and the names that reports show."""
+        reading, dialect = self.readings[name], self.assembler.dialect
+        function = reading.function
+        lines = tuple(
+            tuple((Position(0, each.line or 1),) for each in block.instructions) for block in function.blocks
+        )
+        variables = {each.name: each.name.partition(".")[0] for each in function.values}
+        variables |= {
+            each: f"{each} (a possible result)" for each in map(dialect.spell, reading.passed_through)
+        }
+        return replace(function, source=SourceMap((self._source,), lines[0][0][0], lines, variables))
+
+    def advice(self, allocations: Mapping[str, Allocation]) -> Iterator[str]:
+        """Where a function pays for registers while others hold arguments that it may not need to return."""
+        dialect = self.assembler.dialect
+        for name, reading in self.readings.items():
+            bank_of, allocation = dialect.machine.bank_of, allocations[name]
+            paid = {each.register[0] for each in allocation.edits() if each.kind is EditKind.SPILL}
+            paid |= written_units(reading.function, allocation) & reading.preserved
+            if kept := [each for each in reading.passed_through if bank_of[each] in map(bank_of.get, paid)]:
+                yield (
+                    f"{name} keeps {', '.join(map(dialect.spell, kept))} to its end, as possible results; "
+                    f"to free them, list its results, as in `{dialect.comment} ra-opt: returns none`"
+                )
+
     def allocated_text(self, allocations: Mapping[str, Allocation]) -> str:
         """The file with these allocations in it, once that has been read back and checked."""
         changes = []
@@ -78,17 +113,20 @@ class AssemblyFile:
                 changes += edit_changes(self.program, self.listing.text, reading, allocations[name])
             except Unsupported as refusal:
                 raise Unsupported(f"{self.file}: {name}: {refusal}") from None
-        text = changed(self.listing.text, changes)
-        name = ""
+        if not changes:
+            return self.listing.text
+        text, name = changed(self.listing.text, changes), ""
         try:
-            for name, found in self._read_back(make_listing(self.assembler, text)).items():
+            written = make_listing(self.assembler, text, changed_places(self.listing, changes))
+            for name, found in self._read_back(written).items():
                 if isinstance(found, InputError):
                     raise found
                 check(self.readings[name].function, found)
         except (InputError, IllegalAllocation) as fault:
-            cause = fault.cause if isinstance(fault, InputError) else fault
-            place = ": ".join(filter(None, (self.file, name)))
-            raise Unsupported(f"{place}: the allocated code fails its check: {cause}") from None
+            line = fault.line if isinstance(fault, InputError) else None
+            lines = {each.line: key for key, at in self.readings.items() for each in at.routine.statements}
+            place = ": ".join(filter(None, (self.file, name or lines.get(line or 0))))
+            raise Unsupported(f"{place}: the allocated code fails its check: {fault}") from None
         return text
 
     def read_allocated(self, path: Path) -> dict[str, Allocation | str]:

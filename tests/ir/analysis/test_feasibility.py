@@ -48,5 +48,5 @@ def test_a_reason_names_what_cannot_be_met(impossible, possible, reason):
 
 
 def test_no_option_gives_a_stack_to_the_registers_objective():
-    with pytest.raises(Infeasible, match=r"but there are 0$"):
+    with pytest.raises(Infeasible, match=r"but there are 0; live there: %a$"):
         require_feasible(Prices(function(f"(%a:r0); {CALL}; ret %a", MACHINE), Objective.REGISTERS))

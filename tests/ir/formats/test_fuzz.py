@@ -6,10 +6,14 @@ from support import fuzz
 
 
 @pytest.mark.parametrize("reader", fuzz.READERS)
-def test_a_reader_accepts_or_explains(reader):
-    campaign = fuzz.fuzz(reader, executions=150)
+def test_a_reader_accepts_or_explains(reader, request):
+    executions = 150
+    if reader == "assembly":  # Each input starts LLVM's assembler.
+        request.getfixturevalue("llvm")
+        executions = 20
+    campaign = fuzz.fuzz(reader, executions=executions)
     assert not campaign.findings
-    assert 0 < campaign.fates["accepted"] < 150
+    assert 0 < campaign.fates["accepted"] < executions
 
 
 def test_the_fuzzer_finds_a_planted_fault(monkeypatch):

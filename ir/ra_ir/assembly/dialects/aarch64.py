@@ -44,6 +44,7 @@ class AArch64(Dialect):
     }
     stack_pointer = -2
     largest_frame = 4080
+    reach = 32760
     controls: ClassVar = {
         Control.CALL: r"blr? .*",
         Control.RETURN: r"ret( .*)?",

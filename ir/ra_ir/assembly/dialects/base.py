@@ -98,6 +98,8 @@ class Dialect(ABC):
     return_address_bytes: ClassVar[int] = 0
     """What a call pushes."""
     largest_frame: ClassVar[int]
+    reach: ClassVar[int]
+    """The largest offset of a load or a store."""
 
     controls: ClassVar[Mapping[Control, str]]
     """Patterns for canonical text, like the next four."""

@@ -51,7 +51,7 @@ class Riscv64(Dialect):
         "frame pointer": "s0",
     }
     stack_pointer = 2
-    largest_frame = 2032
+    largest_frame = reach = 2032
     controls: ClassVar = {
         Control.CALL: r"(call|jal|jalr) [^,]*",
         Control.RETURN: r"ret",

@@ -34,6 +34,7 @@ _MEMORY = r"(?:^|(?<=[ *]))([^ *]*?)\((?=[%,])(%\w+)?(,%\w+)?(?:,\d)?\)"
 
 class X8664(Dialect):
     name = "x86_64"
+    comments = r"#.*|//.*|^[ \t]*/(?!\*).*"
     symbolic = rf"(r|[xyz]mm|k){NAME}([dwb]?)"
     views = (
         {"r": ("gpr", 64), "rd": ("gpr", 32), "rw": ("gpr", 16), "rb": ("gpr", 8), "high": ("gpr", 16)}
@@ -53,7 +54,7 @@ class X8664(Dialect):
     stack_pointer = 4
     red_zone = 128
     return_address_bytes = 8
-    largest_frame = 1 << 20
+    largest_frame = reach = 1 << 30
     controls: ClassVar = {
         Control.CALL: r"(notrack )?callq .*",
         Control.RETURN: r"(rep )?retq",

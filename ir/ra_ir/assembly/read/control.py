@@ -104,10 +104,17 @@ def build_graph(program: Program, routine: Routine, decoded: Mapping[Statement, 
 def _reachable(program: Program, nodes: list[Node], stops: Mapping[int, Statement]) -> list[Node]:
     reached = sorted(reverse_postorder([node.successors for node in nodes]))
     numbers = {old: new for new, old in enumerate(reached)}
+    # An indirect jump may have a target that nothing tells of.
+    may_compute = any(node.control is Control.INDIRECT for node in nodes)
     for number, node in enumerate(nodes):
         last = node.code[-1] if node.code else None
         if number not in numbers:
-            if named := next((each.statement for each in node.code if each.probes), None):
+            code = [
+                each
+                for each in (*node.code, node.jump)
+                if each and not re.fullmatch(program.dialect.trap, each.text)
+            ]
+            if named := next((each.statement for each in code if each.probes or may_compute), None):
                 raise named.refusal(
                     f"no path leads to {named.quoted()}; if a function starts there, say so by `.type`"
                 )
@@ -183,6 +190,8 @@ def _targets(
             targets[each] = [program.resolve(each, name) for name in dict.fromkeys(stated or ())]
             if unknown := [name for name in targets[each] if name not in labels]:
                 raise each.fault(f"{routine.name} has no label {unknown[0]}")
+            if unnamed := [name for name in targets[each] if not program.references.get(name)]:
+                raise each.refusal(f"nothing takes the address of {unnamed[0]}, and edits change distances")
             indirect += [each] if stated is None else []
     stated_anywhere = {name for each, names in targets.items() if each in routine.notes for name in names}
     code = _code_labels(program, routine)

@@ -11,7 +11,7 @@ from ra_ir.assembly.read.control import Node, build_graph, target_of
 from ra_ir.assembly.read.routines import Program, Routine
 from ra_ir.assembly.read.stack import Stack, follow_stack
 from ra_ir.assembly.read.steps import Step, make_steps
-from ra_ir.assembly.read.variables import is_tie, read_on_entry, settle_defs, settle_uses
+from ra_ir.assembly.read.variables import is_tie, is_word, read_on_entry, settle_defs, settle_uses
 from ra_ir.assembly.source.assembler import Assembler
 from ra_ir.assembly.source.decoding import Decoded, Need, Role, Variable, fixed
 from ra_ir.assembly.source.statements import Statement
@@ -35,6 +35,8 @@ class Reading:
     """The registers that ra-opt must save, if anything writes them."""
     saved_by_user: frozenset[Unit]
     is_vex: bool
+    passed_through: list[Unit]
+    """The arguments that are kept to the end only because they may be results."""
 
     def placed(self, block: int) -> Iterator[tuple[int, Step]]:
         """The steps that are instructions of `function`, each with its index."""
@@ -73,6 +75,8 @@ def read_routine(
                 _drop_or_refuse_restored(block[-1], preserved)
 
     reserved = {*routine.lists["reserve"], *_unavailable(program, steps)}
+    if dialect.name == "aarch64" and re.search("android|fuchsia|ohos", assembler.triple):
+        reserved.add(dialect.unit("x18"))
     reserved |= {dialect.frame_pointer} if stack.has_frame_pointer else set()
     ignored = reserved | machine.reserved | {dialect.stack_pointer}
     for step in steps:
@@ -86,8 +90,13 @@ def read_routine(
             stack.forbid(step, "a pointer into the caller's frame differs from path to path")
     builder = _Builder(dialect, machine, routine, sorted(arguments & live[0].keys()), live)
     function = builder.function(nodes, blocks, frozenset(reserved - machine.reserved))
+    written = {each for step in steps for each in step.variables(True)} | {*routine.lists.get("returns", ())}
+    kept = {each for step in returns for each in step.variables(False)} - written
+    passed_through = [unit for unit in dialect.results if unit in kept]
     is_vex = any(part.opcode.startswith("V") for step in steps if step.decoded for part in step.decoded.parts)
-    return Reading(routine, nodes, blocks, stack, function, preserved, frozenset(saved_by_user), is_vex)
+    return Reading(
+        routine, nodes, blocks, stack, function, preserved, frozenset(saved_by_user), is_vex, passed_through
+    )
 
 
 def _take_return_address(dialect: Dialect, step: Step) -> list[Role]:
@@ -229,6 +238,7 @@ class _Builder:
             if not role.starts:
                 raise self.routine.statements[0].refusal(f"no register can hold {variable}")
             name = variable if isinstance(variable, str) else self.dialect.spell(variable)
+            name = re.sub(r"[.$]", "_", name)  # SSA form puts a dot before each version.
             while name in self.names:
                 name += "_"
             self.names.add(name)
@@ -256,7 +266,10 @@ class _Builder:
         return Operand(role.is_def, lanes, self.cls(role), early=role.early, tied=tied)
 
     def cls(self, role: Role) -> RegisterClass:
-        width, bits = len(role.variables), WHOLE if role.is_def else role.bits
+        width, bits = (
+            len(role.variables),
+            WHOLE if role.is_def and not is_word(self.dialect, role) else role.bits,
+        )
         key = role.starts, width, bits
         if key not in self.classes:
             bank = self.machine.bank_of[role.starts[0]]
@@ -271,7 +284,10 @@ class _Builder:
 
 
 def _with_bits(function: Function) -> Function:
-    """Each value has as many bits as any use reads of it, or of a parameter that it is passed to."""
+    """Each value has as many bits as any use reads of it, or of a parameter that it is passed to.
+
+    One that is written with 32 has no more: any move of those brings the zeros above them.
+    """
     bits: dict[Lane, int] = {}
     pending = [
         (lane, operand.cls.bits)
@@ -287,5 +303,15 @@ def _with_bits(function: Function) -> Function:
         if wanted > bits.get(lane, 0):
             bits[lane] = wanted
             pending += [(each, wanted) for each in sources.get(lane, ())]
+    words = set(sources) | {
+        operand.lanes[0]
+        for block in function.blocks
+        for each in block.instructions
+        for operand in each.operands
+        if operand.is_def and operand.cls.bits == 32
+    }
+    while wider := [lane for lane in words & sources.keys() if not words.issuperset(sources[lane])]:
+        words.difference_update(wider)
+    bits.update((lane, min(bits.get(lane, 8), 32)) for lane in words)
     values = (replace(each, bits=max(bits.get(lane, 8) for lane in each.lanes)) for each in function.values)
     return replace(function, values=tuple(values))

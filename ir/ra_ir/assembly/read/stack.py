@@ -112,5 +112,7 @@ def _obstacles(dialect: Dialect, routine: Routine, stack: Stack, step: Step, exi
             understood.add(pointer)
         if re.fullmatch(r"(pac|aut)i[ab]sp", decoded.text):
             understood.add(pointer)
+    if step.is_call or exits:
+        understood.add(dialect.frame_pointer)  # A helper is given it along with all that is written.
     if any(depths.get(each, -1) >= 0 for each in read - understood):
         yield "may take the address of something in the caller's frame"

@@ -77,20 +77,23 @@ def settle_uses(
     def run(block: int, state: _Written, settle: bool = False) -> _Written:
         bits, surely = dict(state.bits), set(state.surely)
         for step in blocks[block]:
+            defs = [each for each in step.roles if each.is_def]
             if settle:
                 step.roles = [
                     each
                     for role in step.roles
                     for each in _settled(dialect, step, role, bits, surely, widths)
                 ]
+                if step.copy and is_word(dialect, defs[0]) and bits.get(step.copy[1]) == 32:
+                    step.copy = *step.copy[:2], 64  # What it would zero is zero already.
             for unit in step.clobbers:
                 bits.pop(unit, None)
             surely -= step.clobbers
             for unit in step.partial_clobber.units & bits.keys() if step.partial_clobber else ():
                 bits[unit] = min(bits[unit], step.partial_clobber.bits if step.partial_clobber else 0)
-            for role in (each for each in step.roles if each.is_def):
+            for role in defs:
                 for each in role.variables:
-                    bits[each] = max(role.bits, bits.get(each, 0) if role.merges else 0)
+                    bits[each] = WHOLE if role.merges else role.bits
                 surely.update(role.variables)
         return _Written(bits, frozenset(surely))
 
@@ -176,6 +179,11 @@ def _tie(step: Step, at: int, bits: int) -> None:
         step.roles.append(Role(False, result.variables, bits, result.starts, result.tokens, need=Need.WEAK))
     else:
         step.roles[use] = replace(step.roles[use], bits=max(bits, step.roles[use].bits))
+
+
+def is_word(dialect: Dialect, role: Role) -> bool:
+    """Whether it writes 32 bits of a general register, and so zeroes the rest."""
+    return role.is_def and role.bits == 32 and role.starts[0] in dialect.banks["gpr"].units
 
 
 def is_tie(result: Role, use: Role) -> bool:

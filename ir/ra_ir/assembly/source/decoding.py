@@ -24,6 +24,7 @@ Variable = str | Unit
 """A name, or a register that is named outright."""
 
 _MARK = "ra_opt_statement_"
+_CASELESS = re.compile(r"(?i)\.(req|unreq|\w+_syntax)\b")
 _OPERAND = re.compile(r"<MCOperand (\w+):(\w*)")
 
 
@@ -126,7 +127,7 @@ def decode(
             script.append((f"{_MARK}{len(found)}: {dialect.probe_text(text)}", each))
             found.append(Decoded(each, tokens, probes))
         elif each.kind is Kind.ASSIGNMENT or each.word in (".intel_syntax", ".att_syntax"):
-            script.append((each.text.lower() if each.kind is Kind.DIRECTIVE else each.text, each))
+            script.append((each.text.lower() if _CASELESS.search(each.text) else each.text, each))
             _note_alias(dialect, each, aliases)
     output = assembler.run(script, "--show-inst", "--output-asm-variant=0") if found else ""
     for decoded, shown in zip(found, re.split(rf"(?m)^{_MARK}\d+:", output)[1:]):
@@ -159,8 +160,9 @@ def _probes(dialect: Dialect, statement: Statement, tokens: Sequence[Token]) -> 
             raise statement.fault(f"{statement.text[tokens[at].start : tokens[at].end]} is no register")
     if named and re.search(r"\{[^}]*>[^}]*-", statement.text):
         raise statement.fault("a range of registers cannot have names: list each register")
-    probes: dict[Unit, int] = {}
-    taken = {each.unit for each in tokens}
+    probes = dict(_pinned(dialect, statement, tokens))
+    taken = {*probes, *(each.unit for each in tokens)}
+    named = [at for at in named if at not in probes.values()]
     for bank in dict.fromkeys(dialect.bank(tokens[at].view) for at in named):
         wanted = [at for at in named if dialect.bank(tokens[at].view) is bank]
         lists = (each[: len(wanted)] for each in dialect.probes(bank, tokens) if len(each) >= len(wanted))
@@ -168,6 +170,21 @@ def _probes(dialect: Dialect, statement: Statement, tokens: Sequence[Token]) -> 
             raise statement.fault(f"{statement.quoted()} has more registers than any instruction")
         probes.update(zip(units, wanted))
     return probes
+
+
+def _pinned(dialect: Dialect, statement: Statement, tokens: Sequence[Token]) -> Iterator[tuple[Unit, int]]:
+    """A list that names one register outright leaves no choice for the others."""
+    for braces in re.finditer(r"\{[^}]*,[^}]*\}", statement.text):
+        listed = [(at, each) for at, each in enumerate(tokens) if braces.start() < each.start < braces.end()]
+        first, known = next(((at, each.unit) for at, each in listed if each.unit is not None), (0, None))
+        for at, token in listed:
+            if token.name and known is not None:
+                unit = dialect.bank(token.view).add(known, at - first)
+                if unit not in dialect.bank(token.view).units or unit in (each.unit for each in tokens):
+                    raise statement.refusal(
+                        f"{statement.quoted()} needs {token.name} in a register that it names"
+                    )
+                yield unit, at
 
 
 def roles_of(assembler: Assembler, decoded: Decoded) -> list[Role]:
@@ -240,7 +257,8 @@ def _part_roles(assembler: Assembler, decoded: Decoded, part: _Parsed) -> Iterat
             if bank.name not in dialect.banks:
                 continue
             # The tables may name the low half of an implicit operand for the whole.
-            bits = max(view.bits, 64) if at == -2 or dialect.name == "riscv64" else view.bits
+            is_whole = at == -2 or (at == -1 and view.bits == 32) or dialect.name == "riscv64"
+            bits = max(view.bits, 64) if is_whole else view.bits
             role = Role(is_def, units, bits, units[:1], early=at in facts.early)
             if is_def and re.fullmatch(dialect.merging, part.opcode):
                 role = replace(role, merges=True, bits=0)
@@ -253,7 +271,7 @@ def _part_roles(assembler: Assembler, decoded: Decoded, part: _Parsed) -> Iterat
             if part.opcode.startswith("PUSH64r") and decoded.motion.transfer and not decoded.probes:
                 role = replace(role, need=Need.TOLERANT)
             if at >= 0 and not decoded.probes.keys().isdisjoint(units):
-                yield _symbolic(dialect, decoded, role, classes.classes[at])
+                yield from _symbolic(dialect, decoded, role, classes.classes[at])
                 continue
         elif name in ("noregister", "") or f"${name}" in dialect.facts.untracked:
             continue
@@ -266,16 +284,19 @@ def _part_roles(assembler: Assembler, decoded: Decoded, part: _Parsed) -> Iterat
                 yield replace(role, variables=(unit,), starts=(unit,))
 
 
-def _symbolic(dialect: Dialect, decoded: Decoded, role: Role, cls: str) -> Role:
+def _symbolic(dialect: Dialect, decoded: Decoded, role: Role, cls: str) -> Iterator[Role]:
     statement, units = decoded.statement, [each for each in role.variables if isinstance(each, int)]
     if not all(unit in decoded.probes for unit in units):
-        raise statement.fault("a list of registers must be all symbolic, or not at all")
+        for unit in units:
+            pinned = ((decoded.probes[unit],),) if unit in decoded.probes else ()
+            yield replace(role, variables=(decoded.variable(unit),), starts=(unit,), tokens=pinned)
+        return
     allowed = dialect.facts.classes.get(cls)
     if allowed is None or units[0] not in allowed.start_set or allowed.width != len(units):
         raise statement.refusal(f"the tables do not say which registers {statement.quoted()} takes")
     tokens = tuple((decoded.probes[unit],) for unit in units)
     starts = dialect.narrowed(allowed.starts, decoded.tokens[tokens[0][0]].view, decoded.tokens)
-    return replace(role, variables=tuple(map(decoded.variable, units)), starts=starts, tokens=tokens)
+    yield replace(role, variables=tuple(map(decoded.variable, units)), starts=starts, tokens=tokens)
 
 
 def _one_def_each(decoded: Decoded, defs: list[Role]) -> list[Role]:

@@ -5,13 +5,13 @@ text of a `.print`, in which it substitutes arguments like anywhere else.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ra_ir import limits
 from ra_ir.assembly.source.assembler import Assembler
-from ra_ir.assembly.source.statements import Kind, Place, Statement, as_comment, kind_of, split
+from ra_ir.assembly.source.statements import Change, Kind, Place, Statement, as_comment, kind_of, split
 from ra_ir.errors import InputError
 from ra_ir.formats.stored import located, read_file
 
@@ -27,6 +27,19 @@ class Listing:
     text: str
     statements: list[Statement]
     """Those that are assembled, in order."""
+    places: Sequence[Place] = ()
+    """For each line of the text."""
+
+
+def changed_places(listing: Listing, changes: Iterable[Change]) -> list[Place]:
+    """For each line of the changed text, the user's line that it is, or that it follows."""
+    places, line, done = [listing.places[0]], 0, 0
+    for change in (*sorted(changes), Change(len(listing.text), len(listing.text), "")):
+        kept = listing.text.count("\n", done, change.start)
+        places += listing.places[line + 1 : line + kept + 1]
+        line, done = line + kept + listing.text.count("\n", change.start, change.end), change.end
+        places += places[-1:] * change.text.count("\n")
+    return places
 
 
 def preprocess(assembler: Assembler, path: Path, flags: Sequence[str]) -> tuple[str, list[Place]]:
@@ -51,11 +64,11 @@ def preprocess(assembler: Assembler, path: Path, flags: Sequence[str]) -> tuple[
 
 
 def make_listing(assembler: Assembler, text: str, places: Sequence[Place] | None = None) -> Listing:
+    places = places or [Place(number) for number in range(1, text.count("\n") + 2)]
     statements = split(text, assembler.dialect, places)
     if any(each.word in (*_OPENERS, ".include") or _CONDITIONS.fullmatch(each.word) for each in statements):
         sites = _expand(assembler, statements)
         if any(site.has_code for site in sites):
-            places = places or [Place(number) for number in range(1, text.count("\n") + 2)]
             text, places = _written_out(assembler, text, places, sites)
             sites = _expand(assembler, split(text, assembler.dialect, places))
         if site := next((each for each in sites if each.has_code), None):
@@ -64,7 +77,7 @@ def make_listing(assembler: Assembler, text: str, places: Sequence[Place] | None
     intel = False
     for each in statements:
         intel = each.intel = each.word == ".intel_syntax" or (intel and each.word != ".att_syntax")
-    return Listing(text, statements)
+    return Listing(text, statements, places)
 
 
 @dataclass
@@ -109,7 +122,9 @@ def _expand(assembler: Assembler, statements: list[Statement]) -> list[_Site]:
             script.append((word + rest, each))
             continue
         script.append((f'.print "{number} {" ".join(each.text.replace(chr(34), _QUOTE).split())} "', each))
-        if each.kind is Kind.ASSIGNMENT and not re.search(r"(?i)\.(un)?req\s|%[a-z]", each.text):
+        if each.kind is Kind.LABEL:
+            script.append((f"{each.text}:", each))  # For `.ifdef`.
+        elif each.kind is Kind.ASSIGNMENT and not re.search(r"(?i)\.(un)?req\s|%[a-z]", each.text):
             script.append((each.text, each))
     if opened:
         raise opened[-1].fault(f"`{opened[-1].word}` has no end")

@@ -206,7 +206,8 @@ class _Walker:
         if exits and self.shift:
             raise place.fault(f"it leaves with the stack pointer {self.shift} bytes from where it should be")
         aligned = depth is not None and (depth - self.dialect.return_address_bytes) % ALIGNMENT == 0
-        if step.is_call and self.shift % ALIGNMENT and not aligned:
+        is_users_care = self.stack.users or self.reading.routine.is_fragment
+        if step.is_call and (self.shift % ALIGNMENT if is_users_care else not aligned):
             raise place.fault("the stack is not aligned at this call")
         uses_frame = not exits and any(each in self.stack.before[step] for each in step.variables(False))
         if (

@@ -74,6 +74,7 @@ def follow_saves(
     moves = [each for group in events for each in group if isinstance(each, Move)]
     cells = {end for each in moves for end in (each.target, each.source) if isinstance(end, Cell)}
     reserved = reading.function.unusable
+    narrow = {each.target.start for each in moves if isinstance(each.target, Cell) and each.bits < 64}
 
     def lost(event: Event) -> Iterator[Spot]:
         """The cells that an event destroys, but for one that it writes."""
@@ -127,6 +128,10 @@ def follow_saves(
         for event in events[block]:
             if isinstance(event, Move):
                 is_spoilt = event.source is None or event in unseen or _spot(event.source) in spoilt
+                # The checker takes the bits above a narrow value to be zeros, which a wider load may not get.
+                is_spoilt |= (
+                    isinstance(event.source, Cell) and event.bits == 64 and event.source.start in narrow
+                )
                 (spoilt.add if is_spoilt else spoilt.discard)(_spot(event.target))
             elif isinstance(event, Run):
                 for role, at in zip(event.step.roles, event.locations) if settle else ():

@@ -288,13 +288,20 @@ class _Writer:
                 )
             depths = self.reading.stack.before[step]
             bases = [dialect.stack_pointer] + [dialect.frame_pointer] * self.reading.stack.has_frame_pointer
-            if (base := next((each for each in bases if each in depths), None)) is None:
+            known = [each for each in bases if each in depths]
+            if not known:
                 raise step.statement.refusal(
                     f"a {edit.kind} is needed where the stack pointer's offset is not known; "
                     f"copy it to {dialect.spell(dialect.frame_pointer)} first"
                 )
+            base = known[0] if -depths[known[0]] + self.frame.size <= dialect.reach else known[-1]
             is_load = edit.kind is EditKind.RELOAD
             offset = self.frame.slots[(edit.source if is_load else edit.target)[0]] - depths[base]
+            if abs(offset) > dialect.reach:
+                raise step.statement.refusal(
+                    f"a {edit.kind} is needed {offset} bytes above the stack pointer, which is out of reach; "
+                    f"copy the stack pointer to {dialect.spell(dialect.frame_pointer)} on entry"
+                )
             yield (
                 dialect.write_transfer(Transfer(is_load, edit.register, bits), base, offset, style),
                 f"{edit.kind}: {name}",
