@@ -141,9 +141,10 @@ class Prices:
     @cached_property
     def _frame(self) -> FramePrices:
         frame = self.function.frame or Frame()
-        price = self._price(frame.price, frame.length)
+        adjustment = self._price(frame.adjustment, 2 * bool(frame.adjustment))
+        frame = replace(frame, price=self._price(frame.price, frame.length), adjustment=adjustment)
         weight = replace(self, divisor=1).block_weight
-        return FramePrices(self.function, frame, weight, price, self._save, self.divisor)
+        return FramePrices(self.function, frame, weight, self._save, self.divisor)
 
     def _save(self, bank: Bank) -> int:
         return self.move(EditKind.SPILL, bank) + self.move(EditKind.RELOAD, bank)
@@ -196,10 +197,10 @@ def charges(prices: Prices, allocation: Allocation) -> Iterator[Charge]:
         for unit in sorted(prices.unit_costs.keys() & written):
             yield Charge("register", prices.unit_costs[unit], 0, unit=unit)
         return
-    placement = frame.placement_of(allocation)
+    placement = frame.placement(frame.uses(allocation), written)
     for unit, share in frame.shares(placement, written):
         yield Charge("register", share, placement.block, unit=unit)
-    if placement.cost:
+    if placement.cost > 0:
         yield Charge("frame", placement.cost, placement.block)
 
 

@@ -1,7 +1,7 @@
 """What a function's frame costs: its prologue and epilogue, and the saves of callee-saved registers.
 
-A block *needs the frame* if it reads or writes a callee-saved register or a stack slot. The frame is built at
-the coldest save point whose blocks take in all of those. docs/guarantees.md has the whole rule.
+A block *uses the frame* if it reads or writes a callee-saved register or a stack slot. The frame is built at
+the coldest save point whose blocks take in all of those. docs/frames.md has the whole rule.
 """
 
 from collections import Counter
@@ -13,14 +13,28 @@ from ra_ir.function import UNDEFINED, EdgeSite, Frame, Function
 from ra_ir.machine import STACK, Bank, Unit
 
 
+class Use(NamedTuple):
+    block: int
+    is_slot: bool
+    """Whether it is of a slot, and not of a callee-saved register."""
+
+
 class Placement(NamedTuple):
-    """One place for the frame: a save point, the function's entry or, with no blocks, nowhere."""
+    """One way to build the frame: at a save point, at the function's entry or, with no blocks, nowhere."""
 
     block: int
     blocks: frozenset[int]
     weight: int
+    is_bare: bool
+    """Whether it does without the stack adjustment, and so has no slots."""
     cost: int
-    """Without the saves that the allocation causes, and less what the cheapest placement costs."""
+    """Without the saves that the allocation causes, and less what the cheapest frame costs in all.
+
+    It is below 0 where the first such save stands in for the adjustment.
+    """
+
+    def allows(self, use: Use) -> bool:
+        return use.block in self.blocks and not (use.is_slot and self.is_bare)
 
 
 class FramePrices:
@@ -29,11 +43,10 @@ class FramePrices:
         function: Function,
         frame: Frame,
         weight: Callable[[int], int],
-        price: int,
         save_price: Callable[[Bank], int],
         divisor: int,
     ) -> None:
-        """`price` is that of the prologue and epilogue, and `save_price` that of a save with its restore.
+        """`frame` has the objective's prices, and `save_price` is that of a save with its restore.
 
         Each block's `weight` is still to be divided by `divisor`.
         """
@@ -44,37 +57,49 @@ class FramePrices:
         always = (self.callee_saved - self.priced) | frame.saves
         self.always = Counter(machine.bank_of[unit] for unit in always)
         """For each bank, how many registers every frame saves."""
-        banks = dict.fromkeys(machine.bank_of[unit] for unit in sorted(always | self.priced))
-        self.save_price = {bank: save_price(bank) for bank in banks}
-        self.width = {bank: 2 if bank.name in frame.paired else 1 for bank in banks}
+        self.aligning = next((bank for bank in machine.banks if bank.name == frame.aligning), None)
+        saved = {machine.bank_of[unit] for unit in always | self.priced} | {self.aligning}
+        self.save_price = {bank: save_price(bank) for bank in machine.banks if bank in saved}
+        self.width = {bank: 2 if bank.name in frame.paired else 1 for bank in self.save_price}
         """How many registers of each bank one instruction saves."""
-        price += sum(self.save_price[bank] * -(-self.always[bank] // self.width[bank]) for bank in banks)
-        colder = sorted(
-            (each for each in frame.save_points if weight(each.block) < weight(0)),
-            key=lambda each: weight(each.block),
+        self.placements = list(self._placements(frame, weight, divisor))
+        """The coldest first, and of those the bare one. The last allows everything."""
+
+    def _placements(self, frame: Frame, weight: Callable[[int], int], divisor: int) -> Iterator[Placement]:
+        stores = {bank: -(-count // self.width[bank]) for bank, count in self.always.items()}
+        price = frame.price + sum(self.save_price[bank] * count for bank, count in stores.items())
+        # A save that is not needed would serve as an adjustment too.
+        adjustment = (
+            min(frame.adjustment, self.save_price[self.aligning]) if self.aligning else frame.adjustment
         )
-        places = [(each.block, each.blocks, weight(each.block)) for each in colder]
-        places.append((0, frozenset(range(len(function.blocks))), weight(0)))
-        if price and not (frame.needed or always):
-            places.insert(0, (0, frozenset(), 0))
-        self.placements = [
-            Placement(block, blocks, runs // divisor, price * (runs - places[0][2]) // divisor)
-            for block, blocks, runs in places
-        ]
-        """The coldest first. The last is the entry."""
+        colder = (each for each in frame.save_points if weight(each.block) < weight(0))
+        places = [(each.block, each.blocks) for each in sorted(colder, key=lambda each: weight(each.block))]
+        places.append((0, frozenset(range(len(self.function.blocks)))))
+        least = weight(places[0][0]) * (price + (0 if self.is_aligned_by(0) else adjustment))
+        if price and not (frame.needed or self.always):
+            yield Placement(0, frozenset(), 0, False, least := 0)
+        for block, blocks in places:
+            for is_bare in (True, False) if adjustment else (False,):
+                cost = weight(block) * (price + (0 if is_bare else adjustment)) - least
+                yield Placement(block, blocks, weight(block) // divisor, is_bare, cost // divisor)
 
     @property
     def is_linear(self) -> bool:
         """Whether each register has one price, whatever else the allocation does."""
         return len(self.placements) == 1 and all(width == 1 for width in self.width.values())
 
-    def placement(self, needing: Collection[int]) -> Placement:
-        """Where the frame is built, if these blocks need it."""
-        return next(each for each in self.placements if each.blocks.issuperset(needing))
+    def is_aligned_by(self, count: int) -> bool:
+        """Whether the stack needs no adjustment, with so many `priced` registers of the aligning bank."""
+        return self.aligning is None or (self.always[self.aligning] + count) % 2 == 1
 
-    def placement_of(self, allocation: Allocation) -> Placement:
-        blocks = enumerate(allocation.blocks) if len(self.placements) > 1 else ()
-        return self.placement(set[int]().union(*(self.needing(*each) for each in blocks)))
+    def is_aligned(self, written: Collection[Unit]) -> bool:
+        units = self.aligning.units if self.aligning else ()
+        return self.is_aligned_by(sum(unit in units for unit in self.priced.intersection(written)))
+
+    def placement(self, uses: Collection[Use], written: Collection[Unit]) -> Placement:
+        """How the frame is built."""
+        aligned = (each for each in self.placements if not each.is_bare or self.is_aligned(written))
+        return next(each for each in aligned if all(map(each.allows, uses)))
 
     def spare(self, bank: Bank) -> int:
         """How many more registers fit into the saves that every frame has."""
@@ -85,15 +110,19 @@ class FramePrices:
         return -((self.spare(bank) - count) // self.width[bank])
 
     def shares(self, placement: Placement, written: Collection[Unit]) -> Iterator[tuple[Unit, int]]:
-        """Each of the `priced` registers that is written, with its share of what its bank's saves cost."""
+        """Each of the `priced` registers that is written, with its share of what its bank's saves cost.
+
+        That takes in the placement's own cost, if that is below 0.
+        """
         for bank, price in self.save_price.items():
             units = sorted(unit for unit in self.priced.intersection(written) if unit in bank.units)
             total = placement.weight * price * self.saves(bank, len(units))
+            total = max(0, total + min(0, placement.cost)) if bank == self.aligning else total
             yield from ((unit, (total + rank) // len(units)) for rank, unit in enumerate(units))
 
-    def cost(self, needing: Collection[int], written: Collection[Unit]) -> int:
-        placement = self.placement(needing)
-        return placement.cost + sum(share for _, share in self.shares(placement, written))
+    def cost(self, uses: Collection[Use], written: Collection[Unit]) -> int:
+        placement = self.placement(uses, written)
+        return max(0, placement.cost) + sum(share for _, share in self.shares(placement, written))
 
     def unit_costs(self, weight: int) -> dict[Unit, int]:
         """What each register costs on average, in a frame of this weight."""
@@ -105,25 +134,26 @@ class FramePrices:
         weight = min(each.weight for each in self.placements if each.blocks)
         banks = {self.function.machine.bank_of[unit] for unit in self.priced}
         excess = sum(weight * self.save_price[bank] * self.spare(bank) // self.width[bank] for bank in banks)
-        return self.unit_costs(weight), excess
+        return self.unit_costs(weight), excess - min(0, *(each.cost for each in self.placements))
 
-    def needing(self, number: int, placed: BlockAllocation) -> set[int]:
-        """The blocks that need the frame for what one block's allocation does.
+    def uses(self, allocation: Allocation) -> set[Use]:
+        blocks = enumerate(allocation.blocks) if len(self.placements) > 1 else ()
+        return set[Use]().union(*(self.uses_in(*each) for each in blocks))
 
-        An edge's edits count towards its source or, where they really stand there, towards its target.
-        """
+    def uses_in(self, number: int, placed: BlockAllocation) -> set[Use]:
+        """An edge's edits count towards its source or, where they really stand there, towards its target."""
         function, block = self.function, self.function.blocks[number]
         named = {unit for edits in placed.before for edit in edits for unit in edit.target + edit.source}
         for instruction, locations in zip(block.instructions, placed.operands):
             for operand, location in zip(instruction.operands, locations):
                 lanes = zip(location, operand.lanes)
                 named.update(unit for unit, lane in lanes if operand.is_def or lane != UNDEFINED)
-        found = {number} if self._is_in_frame(named) else set()
+        found = self._uses(number, named)
         for index, edits in enumerate(placed.edges):
-            if self._is_in_frame({unit for edit in edits for unit in edit.target + edit.source}):
+            if named := {unit for edit in edits for unit in edit.target + edit.source}:
                 is_sunk = function.edge_site(number, index) is EdgeSite.TARGET
-                found.add(block.edges[index].target if is_sunk else number)
+                found |= self._uses(block.edges[index].target if is_sunk else number, named)
         return found
 
-    def _is_in_frame(self, units: set[Unit]) -> bool:
-        return max(units, default=0) >= STACK or not self.callee_saved.isdisjoint(units)
+    def _uses(self, block: int, units: set[Unit]) -> set[Use]:
+        return {Use(block, unit >= STACK) for unit in units if unit >= STACK or unit in self.callee_saved}

@@ -219,6 +219,10 @@ class Frame:
     """Reserved registers that it saves, such as a frame pointer."""
     paired: frozenset[str] = frozenset()
     """The banks in which one instruction saves any two registers, at the price of one."""
+    adjustment: int = 0
+    """The further price of moving the stack pointer down and up again, which only stack slots call for."""
+    aligning: str | None = None
+    """A bank of which an odd number of registers must be saved, or else alignment calls for that too."""
     save_points: tuple[SavePoint, ...] = ()
     """Besides the function's entry."""
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 
 from ra_ir.frame_prices import FramePrices
 from ra_ir.machine import STACK, Unit
@@ -21,7 +22,7 @@ def add_frame(
     for block, unit, condition in uses:
         if unit >= STACK or unit in frame.callee_saved:
             for placement, name in chosen.items():
-                if block not in placement.blocks:
+                if block not in placement.blocks or (unit >= STACK and placement.is_bare):
                     formula.require(implies(name, negated(condition)))
     for placement, name in chosen.items():
         formula.charge(name, formula.scale * placement.cost)
@@ -29,8 +30,18 @@ def add_frame(
         used = Counter(each for unit, each in written.items() if unit in bank.units)
         always, width = frame.always[bank], frame.width[bank]
         stores = [formula.variable() for _ in range(0, len(used), width)]
+        for earlier, later in pairwise(stores):
+            formula.require(implies(later, earlier))
         unused = Counter({negated(each): width for each in stores})
         formula.require_sum(used + unused, unused.total() + -always % width)
         for placement, name in chosen.items():
+            discount = 0
+            if placement.is_bare and bank == frame.aligning:
+                is_odd = "true" if always % 2 else "false"
+                for each in used:
+                    is_odd = formula.name(f"(xor {is_odd} {each})")
+                formula.require(implies(name, is_odd))
+                discount = max(0, -placement.cost)
             for each in stores:
-                formula.charge(all_of((name, each)), formula.scale * placement.weight * price)
+                formula.charge(all_of((name, each)), formula.scale * (placement.weight * price - discount))
+                discount = 0

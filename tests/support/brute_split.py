@@ -138,8 +138,11 @@ class SplitSearch:
                 yield sum(priced[unit] for unit in paid), _Barred(unpaid)
             for placement in frame.placements if frame else ():
                 outside = set(range(len(self.function.blocks))) - placement.blocks
-                fee = placement.cost + sum(share for _, share in frame.shares(placement, paid))
-                yield fee, _Barred(unpaid, outside, {*frame.callee_saved, *self.slots})
+                if not placement.is_bare or frame.is_aligned(paid):
+                    fee = max(0, placement.cost) + sum(share for _, share in frame.shares(placement, paid))
+                    barred = unpaid.union(self.slots if placement.is_bare else ())
+                    named = {*frame.callee_saved, *self.slots}
+                    yield fee, _Barred(barred, outside, named)
 
     def is_allowed(self, step, choice, barred):
         if not barred.unpaid.isdisjoint(choice.writes):

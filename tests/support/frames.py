@@ -24,6 +24,9 @@ def with_random_frame(function, rng):
         needed=chance(rng, 50),
         saves=frozenset(unit for unit in spillable if unit in function.unusable and chance(rng, 50)),
         paired=frozenset(bank.name for bank in machine.banks if chance(rng, 40)),
+        adjustment=rng.choice((0, 2, 30)),
         save_points=tuple(points),
     )
+    if frame.needed and machine.banks[0].name not in frame.paired and machine.banks[0].spillable:
+        frame = replace(frame, aligning=rng.choice((None, machine.banks[0].name)))
     return replace(function, frame=frame)

@@ -6,12 +6,15 @@ from ra_ir.function import Frame, Function, SavePoint
 
 def frame_fault(function: Function, frame: Frame) -> str | None:
     machine = function.machine
-    if not (0 <= frame.price <= limits.PRICE and 0 <= frame.length <= limits.PRICE):
-        return f"a frame's price and length must be from 0 to {limits.PRICE}"
+    if not all(0 <= each <= limits.PRICE for each in (frame.price, frame.length, frame.adjustment)):
+        return f"a frame's price, length and adjustment must be from 0 to {limits.PRICE}"
     if len(frame.save_points) > limits.SAVE_POINTS:
         return f"a frame may have at most {limits.SAVE_POINTS} save points"
     if unknown := frame.paired - {bank.name for bank in machine.banks}:
         return f"there is no bank {min(unknown)} whose registers could be saved in pairs"
+    singly = {bank.name for bank in machine.banks if bank.spillable} - frame.paired
+    if frame.aligning is not None and not (frame.aligning in singly and frame.needed):
+        return "only a frame that is `needed` can be aligned, and only by a bank that is saved singly"
     for unit in sorted(frame.saves):
         if unit not in function.unusable or not machine.bank_of[unit].spillable:
             return f"the frame saves {machine.spell((unit,))}, which must be reserved, in a bank with spills"

@@ -46,6 +46,7 @@ FRAME_ATTRIBUTES: Attributes = (
     Attribute("price", "price", "a price"),
     Attribute("length", "length", "a number of instructions"),
     Attribute("needed", "needed"),
+    Attribute("adjustment", "adjustment", "a price"),
 )
 MACHINE_ATTRIBUTES: Attributes = (
     Attribute("stack-slots", "stack_slots", "stack-slots"),
@@ -241,6 +242,8 @@ class Frame(Statement):
     needed: bool = False
     saves: list[str] = []
     paired: list[str] = []
+    adjustment: int = 0
+    aligning: str | None = None
     save_points: list[SavePoint] = []
 
 

@@ -23,7 +23,7 @@ class SolvedCopy:
         self.model, self.copy, self.values, self.budget = model, copy, values, budget
         self.before, self.after = places(copy.before, values), places(copy.after, values)
         self.unpaid = {unit for unit, literal in model.paid.items() if not holds(values, literal)}
-        self.in_frame = holds(values, copy.in_frame)
+        self.has_saved, self.has_slots = holds(values, copy.has_saved), holds(values, copy.has_slots)
         self.edits = self.edits_for(list(copy.traffic))
         """The cheapest that do it, or None if none do."""
 
@@ -36,8 +36,9 @@ class SolvedCopy:
         storage, banks = self.model.storage, {self.copy.traffic[group].bank.name for group in groups}
         units = [unit for bank in banks for unit in storage.registers[bank] if unit not in self.unpaid]
         slots = storage.slots if storage.bounded else None
-        if not self.in_frame:
-            units, slots = [each for each in units if each not in storage.function.machine.callee_saved], []
+        slots = slots if self.has_slots else []
+        if not self.has_saved:
+            units = [each for each in units if each not in storage.function.machine.callee_saved]
         is_wide = any(self.copy.traffic[group].bank.has_wide_moves for group in groups)
         search = WideEdits if is_wide else ShortestEdits
         shortest = search(self.model.prices, groups, self.before, self.after, units, slots)
@@ -106,7 +107,8 @@ class Cuts:
             for unit in sorted(solved.unpaid)
             if model.function.machine.bank_of[unit].name in banks
         ]
-        alike += [~copy.surplus] if solved.in_frame else [~copy.surplus, ~copy.in_frame]
+        alike += [~copy.surplus] + [~copy.has_saved] * (not solved.has_saved)
+        alike += [~copy.has_slots] * (not solved.has_slots)
         if edits is None:
             model.clause(*(~each for each in alike))
         elif copy.weight and FALSE not in alike:

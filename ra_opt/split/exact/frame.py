@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
-from ra_ir.frame_prices import FramePrices
+from ra_ir.frame_prices import FramePrices, Use
 from ra_ir.machine import STACK, Unit
-from ra_opt.solvers.cpsat_model import HUGE, TRUE, Literal, SatModel
+from ra_opt.solvers.cpsat_model import HUGE, TRUE, Literal, SatModel, spans
 
 
 class FrameChoice:
@@ -21,24 +21,25 @@ class FrameChoice:
                 saves = [model.boolean() for _ in range(frame.saves(bank, len(used)))]
                 for earlier, later in pairwise(saves):
                     model.clause(~later, earlier)
+                if placement.is_bare and bank == frame.aligning:
+                    odd = (count for count in range(len(used) + 1) if frame.is_aligned_by(count))
+                    model.linear(used, spans([*odd, -1]), [chosen])
                 room = [(each, -frame.width[bank]) for each in saves]
                 model.linear(used + room, (-HUGE, frame.spare(bank)), [chosen])
                 self.objective += [(each, placement.weight * price) for each in saves]
-        self._present: dict[int, Literal] = {}
+        self._allowed: dict[Use, Literal] = {}
 
-    def present(self, block: int) -> Literal:
-        """Whether the frame is there in a block."""
-        if block not in self._present:
-            absent = [chosen for placement, chosen in self.chosen.items() if block not in placement.blocks]
-            self._present[block] = self.model.boolean() if absent else TRUE
-            for chosen in absent:
-                self.model.clause(~chosen, ~self._present[block])
-            self.model.clause(self._present[block], *absent)
-        return self._present[block]
+    def allows(self, use: Use) -> Literal:
+        if use not in self._allowed:
+            others = [chosen for placement, chosen in self.chosen.items() if not placement.allows(use)]
+            self._allowed[use] = ~self.model.boolean() if others else TRUE
+            self.model.clause(self._allowed[use], *others)
+            for chosen in others:
+                self.model.clause(~chosen, ~self._allowed[use])
+        return self._allowed[use]
 
     def require(self, block: int, uses: Iterable[Mapping[Unit, Literal]]) -> None:
         """Each literal says that the block uses a unit, which may take the frame."""
-        if (present := self.present(block)) != TRUE:
-            for unit, literal in (item for each in uses for item in each.items()):
-                if unit >= STACK or unit in self.frame.callee_saved:
-                    self.model.clause(~literal, present)
+        for unit, literal in (item for each in uses for item in each.items()):
+            if unit >= STACK or unit in self.frame.callee_saved:
+                self.model.clause(~literal, self.allows(Use(block, unit >= STACK)))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ra_ir.analysis.liveness import used_lanes
 from ra_ir.analysis.loosening import loosened
 from ra_ir.check.rules import separations
+from ra_ir.frame_prices import Use
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane, Operand
 from ra_ir.machine import WHOLE, Location, Unit, on_stack
 from ra_opt.solvers.cpsat_model import FALSE, HUGE, TRUE, Literal
@@ -76,7 +77,7 @@ class ExactModel(StateModel):
             block = site.block
             if site.on_edge and self.function.edge_site(block, site.position) is EdgeSite.TARGET:
                 block = self.function.blocks[block].edges[site.position].target
-            copy.in_frame = self.frame.present(block)
+            copy.has_saved, copy.has_slots = (self.frame.allows(Use(block, each)) for each in (False, True))
             self.frame.require(block, [copy.touched, *(each.units for each in copy.before.values())])
         return copy.after
 

@@ -42,8 +42,8 @@ class CopyVariables:
         self.model, self.weight, self.jump = model, weight, jump
         self.before = {item: before.get(item, NOWHERE) for item in sorted(items)}
         self.after: State = {}
-        self.in_frame = TRUE
-        """Whether it may use slots and callee-saved registers."""
+        self.has_saved = self.has_slots = TRUE
+        """Whether the frame lets it use callee-saved registers, and slots."""
         self.traffic: dict[Group, Traffic] = {}
         self.surcharges: list[tuple[int, int]] = []
         """What cuts add to the price, as terms."""

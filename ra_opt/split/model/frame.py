@@ -10,32 +10,34 @@ from functools import cache
 from itertools import groupby
 
 from ra_ir.analysis.liveness import defined_lanes
-from ra_ir.frame_prices import FramePrices, Placement
+from ra_ir.frame_prices import FramePrices, Placement, Use
 from ra_ir.masks import Mask
 from ra_opt.solvers.program import ONE, Program, Variable
 from ra_opt.split.model.network import Network
 
 
 def possible_placements(network: Network, frame: FramePrices) -> list[Placement]:
-    """Without those that leave out a block with more live lanes than there are other registers."""
+    """Without those that leave some block too few places for its live lanes."""
     function, liveness = network.function, network.liveness
-    others = ~network.mask(frame.callee_saved)
-    room = {name: (units & others).bit_count() for name, units in network.bank_units.items()}
     banks = [None if value.remat else value.bank.name for value in function.value_of]
 
     @cache
-    def is_crowded(block: int) -> bool:
+    def needs_slots(block: int, has_frame: bool) -> bool:
+        usable = -1 if has_frame else ~network.mask(frame.callee_saved)
         for _, instruction, live in liveness.backwards(block):
-            counts = Counter(banks[lane] for lane in live.union(defined_lanes(instruction)))
-            if any(counts[name] > most for name, most in room.items()):
+            counts = Counter(banks[lane] for lane in live.difference(defined_lanes(instruction)))
+            surviving = usable & ~network.mask(instruction.clobbers)
+            if any(
+                counts[name] > (units & surviving).bit_count() for name, units in network.bank_units.items()
+            ):
                 return True
         return False
 
-    return [
-        placement
-        for placement in frame.placements
-        if not any(is_crowded(block) for block in network.order if block not in placement.blocks)
-    ]
+    def is_possible(placement: Placement) -> bool:
+        slotless = (block for block in network.order if not placement.allows(Use(block, is_slot=True)))
+        return not any(needs_slots(block, block in placement.blocks) for block in slotless)
+
+    return list(filter(is_possible, frame.placements))
 
 
 def instants_outside(network: Network, placement: Placement) -> Iterator[range]:
@@ -61,7 +63,8 @@ class FrameModel:
         """By the variable that chooses a placement."""
         for placement, chosen in self.chosen.items():
             self._add_saves(placement, chosen)
-        self.scarce: Mask = network.mask(frame.callee_saved) if len(placements) > 1 else 0
+        is_choice = any(len(each.blocks) < len(network.order) for each in placements)
+        self.scarce: Mask = network.mask(frame.callee_saved) if is_choice else 0
         """The registers that may be out of reach in some blocks."""
 
     def _share_out(self, paid: dict[Mask, Variable]) -> dict[Variable, dict[Mask, Variable]]:
@@ -83,6 +86,11 @@ class FrameModel:
         for bank, price in frame.save_price.items():
             units = self.network.bank_units[bank.name]
             counts = [count for kind, count in self.paid[chosen].items() if kind & units]
+            if placement.is_bare and bank == frame.aligning:
+                halves = program.variable(sum(program.upper[each] for each in counts) // 2)
+                needed = [halves, halves] + [chosen] * (1 - frame.always[bank] % 2)
+                program.at_most(counts, needed)
+                program.at_most(needed, counts)
             if frame.width[bank] == 1:
                 program.charge(placement.weight * price, counts, [])
             elif counts:
@@ -90,9 +98,10 @@ class FrameModel:
                 saves = program.variable(most, placement.weight * price)
                 program.at_most(counts, [saves] * frame.width[bank] + [chosen] * frame.spare(bank))
 
-    def absent(self, block: int) -> list[Variable]:
-        """Their sum is 1 if the frame is not there in a block, and otherwise 0."""
-        return [chosen for placement, chosen in self.chosen.items() if block not in placement.blocks]
+    def slotless(self, block: int) -> list[Variable]:
+        """Their sum is 1 if a block can use no slot, and otherwise 0."""
+        use = Use(block, is_slot=True)
+        return [chosen for placement, chosen in self.chosen.items() if not placement.allows(use)]
 
     def unavailable(self) -> Iterator[tuple[Mask, range, Variable]]:
         """Registers that are paid for, or that are saved anyway, at the instants outside the frame."""

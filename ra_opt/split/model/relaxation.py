@@ -73,7 +73,7 @@ class Relaxation(PointModel):
             self.keep_slots_in_frame(self.capacities.frame)
 
     def keep_slots_in_frame(self, frame: FrameModel) -> None:
-        """Where the frame is not there, nothing is spilled, reloaded or used from the stack."""
+        """Where the frame has no slots, nothing is spilled, reloaded or used from the stack."""
         program, constants = self.program, self.network.liveness.constants
 
         def rule_out(variable: Variable, absent: list[Variable]) -> None:
@@ -81,7 +81,7 @@ class Relaxation(PointModel):
                 program.at_most([variable, *absent * most], (), most)
 
         for segment, across in self.across.items():
-            if segment.lane in self._leaving and (absent := frame.absent(segment.block)):
+            if segment.lane in self._leaving and (absent := frame.slotless(segment.block)):
                 rule_out(across.spills, absent)
                 if segment.lane not in constants:
                     program.at_most(absent, [across.stays])
@@ -90,7 +90,7 @@ class Relaxation(PointModel):
         for (block, index, position), on_stack in self.on_stack.items():
             operand = self.function.blocks[block].instructions[index].operands[position]
             if operand.is_def or max(operand.lanes) != UNDEFINED:
-                rule_out(on_stack, frame.absent(block))
+                rule_out(on_stack, frame.slotless(block))
 
     def add_segment(self, segment: Segment) -> None:
         if self._follows_in_block(segment.ends[0]) and segment.start:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ra_ir.allocation import BlockAllocation
 from ra_ir.cost import Prices
+from ra_ir.frame_prices import Use
 from ra_ir.function import EdgeSite
 from ra_ir.machine import Unit
 from ra_opt.split.assign.demands import Demand, Misfit, undo_block, union
@@ -20,8 +21,8 @@ class _Account:
     cost: int = 0
     registers: frozenset[Unit] = frozenset()
     """Those that it writes, of the registers that have a price."""
-    needing: frozenset[int] = frozenset()
-    """The blocks that need the frame for its sake."""
+    uses: frozenset[Use] = frozenset()
+    """Those of the frame."""
 
 
 class Incumbent:
@@ -69,7 +70,7 @@ class Incumbent:
         if (frame := self.prices.frame) is None:
             return sum(self.prices.unit_costs[unit] for unit in written)
         accounts = (changed.get(number, each) for number, each in enumerate(self.accounts))
-        return frame.cost(set[int]().union(*(each.needing for each in accounts)), written)
+        return frame.cost(set[Use]().union(*(each.uses for each in accounts)), written)
 
     def share(self, number: int) -> float:
         """A block's cost, with its share of the registers that it writes."""
@@ -153,5 +154,5 @@ class Incumbent:
                     raise Misfit
                 cost += prices.edge_weight(number, index) * sum(map(prices.edit, edits))
                 cost += prices.jump_cost(number, index)
-        needing = prices.frame.needing(number, placed) if prices.frame else ()
-        return _Account(cost, frozenset(written.intersection(prices.unit_costs)), frozenset(needing))
+        uses = prices.frame.uses_in(number, placed) if prices.frame else ()
+        return _Account(cost, frozenset(written.intersection(prices.unit_costs)), frozenset(uses))

@@ -29,7 +29,7 @@ def with_frame(function: Function, stated: draft.Frame, names: Namespace) -> Fun
             return checked(Frame(save_points=(made,))).save_points[0]
 
     with located(line=stated.line):
-        plain = draft.plain(stated, draft.FRAME_ATTRIBUTES)
+        plain = draft.plain(stated, draft.FRAME_ATTRIBUTES) | {"aligning": stated.aligning}
         frame = checked(Frame(saves=names.units(stated.saves), paired=frozenset(stated.paired), **plain))
     return replace(function, frame=replace(frame, save_points=tuple(map(save_point, stated.save_points))))
 
@@ -39,6 +39,7 @@ def describe_frame(frame: Frame, names: Namespace, block_names: Sequence[str]) -
     return draft.Frame(
         saves=names.spell_list(sorted(frame.saves)),
         paired=sorted(frame.paired),
+        aligning=frame.aligning,
         save_points=[draft.SavePoint([block_names[number] for number in each]) for each in blocks],
         **draft.plain(frame, draft.FRAME_ATTRIBUTES),
     )

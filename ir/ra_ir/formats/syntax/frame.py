@@ -18,8 +18,10 @@ def parse_frame(line: Line, function: draft.Function) -> None:
             frame.saves += line.enclosed(line.register)
         elif line.take("pairs"):
             frame.paired += line.enclosed(lambda: line.name("a bank"))
+        elif line.take("aligning"):
+            frame.aligning = line.name("a bank")
         elif not parse_attribute(line, frame, draft.FRAME_ATTRIBUTES):
-            line.unexpected(one_of(*draft.FRAME_ATTRIBUTES, "saves(...)", "pairs(...)"))
+            line.unexpected(one_of(*draft.FRAME_ATTRIBUTES, "aligning", "saves(...)", "pairs(...)"))
 
     if line.take("save-point"):
         blocks = line.enclosed(lambda: line.name("a block"))
@@ -33,6 +35,7 @@ def parse_frame(line: Line, function: draft.Function) -> None:
 def print_frame(frame: draft.Frame) -> Iterator[str]:
     lists = {"saves": frame.saves, "pairs": frame.paired}
     options = print_attributes(frame, draft.FRAME_ATTRIBUTES)
+    options += [f"aligning {print_list([frame.aligning])}"] if frame.aligning else []
     options += (f"{keyword}({print_list(names)})" for keyword, names in lists.items() if names)
     yield f"  frame({', '.join(options)})"
     yield from (f"  save-point({print_list(each.blocks)})" for each in frame.save_points)

@@ -14,8 +14,11 @@ def frame_of(function: Function, mir: MirFunction, control: Control, own: Functi
     has_calls = any(_is_call(control, each) for body, _ in bodies for each in body)
     has_locals = bool(mir.entries("stack"))
     pointer = facts.units([rules.frame_pointer]) & function.reserved
-    adjusts = rules.adjusts_stack(has_calls, has_locals)
-    length = 2 * adjusts + bool(pointer)
+    has_stack_arguments = any(_passes_on_stack(each) for body, _ in bodies for each in body)
+    # Moving the stack pointer takes one instruction in the prologue, and one in the epilogue.
+    moves = 0 if rules.has_red_zone and not has_calls else 2
+    may_be_bare = rules.saves_move_stack and not (has_locals or has_stack_arguments)
+    length = bool(pointer) + (0 if may_be_bare else moves)
     saved = function.machine.callee_saved - function.unusable
 
     def block_facts(number: int, block: MirBlock) -> BlockFacts:
@@ -38,7 +41,13 @@ def frame_of(function: Function, mir: MirFunction, control: Control, own: Functi
 
     blocks = [block_facts(*each) for each in enumerate(control.blocks)] if own.shrink_wraps else None
     needed = has_calls or has_locals or bool(pointer)
-    return Frame(length, length, needed, pointer, rules.paired, save_points(blocks) if blocks else ())
+    adjustment, aligning = (moves, rules.aligning if has_calls else None) if may_be_bare else (0, None)
+    points = save_points(blocks) if blocks else ()
+    return Frame(length, length, needed, pointer, rules.paired, adjustment, aligning, points)
+
+
+def _passes_on_stack(instruction: MirInstruction) -> bool:
+    return instruction.opcode.startswith("ADJCALLSTACKDOWN") and instruction.explicit()[0] != "0"
 
 
 def _is_call(control: Control, instruction: MirInstruction) -> bool:

@@ -43,9 +43,12 @@ class BankSpec:
 @dataclass(frozen=True)
 class FrameSpec:
     frame_pointer: str
-    adjusts_stack: Callable[[bool, bool], bool]
-    """Whether it takes instructions of their own to move the stack pointer, given calls and given locals."""
+    saves_move_stack: bool = False
+    """Whether the instructions that save registers also make room for them."""
+    has_red_zone: bool = False
+    """Whether a leaf may use the stack without moving its pointer."""
     paired: frozenset[str] = frozenset()
+    aligning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -192,7 +195,7 @@ RISCV64 = Target(
     reserved_in=_riscv64_reserved,
     saved_in=riscv64_saved,
     jump="PseudoBR",
-    frame=FrameSpec("x8", lambda calls, has_locals: True),
+    frame=FrameSpec("x8"),
     address=("{slot}", "0"),
     allocator_pass="greedy,1",  # The first instance allocates vector registers only.
     pass_before_allocator="riscv-dead-defs",
@@ -232,8 +235,7 @@ AARCH64 = Target(
     saved_in=aarch64_saved,
     jump="B",
     address=("{slot}", "0"),
-    # Where the frame holds only saved registers, the first save moves the stack pointer too.
-    frame=FrameSpec("fp", lambda calls, has_locals: has_locals, frozenset(("gpr", "fpr"))),
+    frame=FrameSpec("fp", saves_move_stack=True, paired=frozenset(("gpr", "fpr"))),
     allocator_pass="greedy",
     pass_before_allocator="aarch64-post-coalescer-pass",
     return_address="lr",
@@ -302,7 +304,7 @@ X86_64 = Target(
     saved_in=x86_64_saved,
     require_features=_x86_64_require,
     jump="JMP_1",
-    frame=FrameSpec("rbp", lambda calls, has_locals: calls),  # A leaf has the red zone.
+    frame=FrameSpec("rbp", saves_move_stack=True, has_red_zone=True, aligning="gpr"),
     address=("{slot}", "1", "$noreg", "0", "$noreg"),
     allocator_pass="greedy",
     pass_before_allocator="machine-scheduler",
@@ -336,7 +338,7 @@ POWERPC64LE = Target(
     reserved=("x1", "x13"),
     jump="B",
     address=("0", "{slot}"),
-    frame=FrameSpec("x31", lambda calls, has_locals: calls),  # A leaf has the red zone.
+    frame=FrameSpec("x31", has_red_zone=True),
     invariant_registers=("x2",),
     cuts_registers=False,  # A narrow store converts a real number, and LLVM counts on extended integers.
 )
