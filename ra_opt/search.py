@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -9,7 +10,8 @@ from ra_ir.allocation import Allocation
 from ra_ir.amounts import from_thousandths
 from ra_ir.check.checker import check
 from ra_ir.cost import Prices, cost
-from ra_ir.errors import Disagreement
+from ra_ir.errors import Disagreement, GaveUp
+from ra_ir.fixed_slots import fix_slots, without_fixed_slots
 from ra_opt.solvers.budget import Budget, Overflow
 
 
@@ -129,6 +131,22 @@ class Search(Bracket):
             prices, self.budget, lambda inner: self.raise_bound(inner.bound), listen=keep_up, outer=self
         )
         keep_up(inner)
+        return inner
+
+    def in_any_slots(self) -> "Search":
+        """A search in which operands that are fixed in a slot may be in any. All that it finds holds here."""
+        if not self.prices.function.fixed_slots:
+            return self
+
+        def fixed(allocation: Allocation) -> Allocation | None:
+            with suppress(GaveUp):
+                return fix_slots(self.prices, allocation)
+            return None
+
+        prices = replace(self.prices, function=without_fixed_slots(self.prices.function))
+        inner = self.for_allocations(prices, fixed, loss=0)
+        if self.allocation is not None:
+            inner.offer(self.allocation)
         return inner
 
     def run(self, optimise: Callable[["Search"], None]) -> None:

@@ -13,7 +13,10 @@ from ra_ir.machine import STACK, WHOLE, EditKind, Location, Unit, on_stack
 
 @dataclass(frozen=True)
 class Edit:
-    """One machine move, which reads all of `source` and then writes `target`, or a materialisation."""
+    """One machine move, which reads all of `source` and then writes `target`, or a materialisation.
+
+    A swap has two registers as its target, and the same two in the other order as its source.
+    """
 
     target: Location
     source: Location = ()
@@ -28,7 +31,18 @@ class Edit:
             return EditKind.REMAT
         if on_stack(self.target):
             return EditKind.SPILL
-        return EditKind.RELOAD if on_stack(self.source) else EditKind.COPY
+        if on_stack(self.source):
+            return EditKind.RELOAD
+        return EditKind.SWAP if len(self.target) == 2 and self.target == self.source[::-1] else EditKind.COPY
+
+    @property
+    def width(self) -> int:
+        """That of the machine's move."""
+        return 1 if self.kind is EditKind.SWAP else len(self.target)
+
+    @staticmethod
+    def swap(one: Unit, other: Unit, bits: int = WHOLE) -> "Edit":
+        return Edit((one, other), (other, one), bits=bits)
 
     @property
     def register(self) -> Location:
@@ -57,7 +71,7 @@ class Allocation:
         return (edit for block in self.blocks for edit in block.edits())
 
     def lanes_edited(self) -> Counter[EditKind]:
-        """How many lanes are copied, spilled, reloaded and materialised, whatever their frequency."""
+        """How many lanes each kind of edit moves or makes, whatever their frequency."""
         counts: Counter[EditKind] = Counter()
         for edit in self.edits():
             counts[edit.kind] += len(edit.target)

@@ -106,7 +106,7 @@ class Prices:
     def edit(self, edit: Edit) -> int:
         if edit.constant is not None:
             return self.remat(edit.constant)
-        return self.move(edit.kind, self.function.machine.bank_of[edit.register[0]], len(edit.target))
+        return self.move(edit.kind, self.function.machine.bank_of[edit.register[0]], edit.width)
 
     @cached_property
     def unit_costs(self) -> dict[Unit, int]:

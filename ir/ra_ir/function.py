@@ -66,6 +66,8 @@ class Operand:
     """For a def: the index of the use that has the same location."""
     stack_price: int | None = None
     """What it costs to have this operand on the stack, or None where it cannot be there."""
+    slot: int | None = None
+    """The number of the stack slot at which it must start. Its class then has no registers."""
 
 
 @dataclass(frozen=True)
@@ -258,6 +260,8 @@ class Function:
     source: SourceMap | None = field(default=None, compare=False, repr=False)
     frame: Frame | None = field(default=None, kw_only=True)
     """Without one, each callee-saved register is saved alone, at the entry, and the frame itself is free."""
+    copied: tuple[Value, ...] = field(default=(), compare=False, repr=False, kw_only=True)
+    """The input's targets of copies and its block parameters, by name, bank and width."""
 
     @cached_property
     def size(self) -> int:
@@ -275,6 +279,12 @@ class Function:
         """Whether any operand is wider than one unit."""
         instructions = (each for block in self.blocks for each in block.instructions)
         return any(len(operand.lanes) > 1 for each in instructions for operand in each.operands)
+
+    @cached_property
+    def fixed_slots(self) -> int:
+        """How many slots it takes, from the first, to include all in which an operand is fixed."""
+        operands = (one for block in self.blocks for each in block.instructions for one in each.operands)
+        return max((each.slot + len(each.lanes) for each in operands if each.slot is not None), default=0)
 
     @cached_property
     def predecessors(self) -> tuple[tuple[tuple[int, int], ...], ...]:

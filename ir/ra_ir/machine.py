@@ -29,18 +29,24 @@ class EditKind(StrEnum):
     SPILL = "spill"
     RELOAD = "reload"
     REMAT = "remat"
+    SWAP = "swap"
 
 
 @dataclass(frozen=True)
 class Move:
     """A machine instruction that copies, spills or reloads `width` units at once.
 
-    Its registers start at a multiple of `width` within the bank.
+    Its registers start at a multiple of `width` within the bank. A swap exchanges any two single registers.
     """
 
     kind: EditKind
     price: int
     width: int = 1
+
+    @property
+    def written(self) -> int:
+        """How many units it writes."""
+        return 2 if self.kind is EditKind.SWAP else self.width
 
 
 DEFAULT_MOVES = (Move(EditKind.COPY, 1), Move(EditKind.SPILL, 5), Move(EditKind.RELOAD, 20))
@@ -73,8 +79,13 @@ class Bank:
         return self.move(EditKind.SPILL) is not None
 
     @cached_property
+    def swappable(self) -> bool:
+        return self.move(EditKind.SWAP) is not None
+
+    @cached_property
     def has_wide_moves(self) -> bool:
-        return any(move.width > 1 for move in self.moves)
+        """Whether one move can write several units, as a swap does too."""
+        return any(move.written > 1 for move in self.moves)
 
     @cached_property
     def modulus(self) -> int:
@@ -118,6 +129,11 @@ class RegisterClass:
     @cached_property
     def start_set(self) -> frozenset[Unit]:
         return frozenset(self.starts)
+
+
+def slot_class(like: RegisterClass, slot: int) -> RegisterClass:
+    """The class of an operand that is fixed in a slot. It has the bank, the width and the bits of `like`."""
+    return RegisterClass(f"slot{slot}", like.bank, like.width, (), like.bits)
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,9 @@ class _Item(NamedTuple):
 class Sequencer:
     """Sequences the parallel copies of one allocation, and remembers which registers it has paid for."""
 
-    def __init__(self, prices: Prices, written: Iterable[Unit]) -> None:
-        self.prices = prices
+    def __init__(self, prices: Prices, written: Iterable[Unit], swapping: bool = False) -> None:
+        """With `swapping`, a cycle of registers is resolved by swaps where the bank has them and they pay."""
+        self.prices, self.swapping = prices, swapping
         self.written = set(written)
 
     def sequence(self, transfers: Sequence[Transfer], live: Container[Unit], weight: int) -> list[Edit]:
@@ -126,6 +127,9 @@ class _Sequencing:
         item = self.content[unit]
         bank = self.bank[item]
         scratch = self.free_register(bank, bank.units)
+        if self.owner.swapping and bank.swappable and max(cycle) < STACK and self.swaps_pay(cycle, scratch):
+            self.rotate(cycle)
+            return
         if scratch is None:
             # Parking in a slot what is bound for a slot would only put off the need for a register.
             bystanders = [
@@ -137,6 +141,25 @@ class _Sequencing:
                 scratch = self.free_slot(bank)
         self.fill(scratch, item)
         self.release(unit)
+
+    def swaps_pay(self, cycle: list[Unit], scratch: Unit | None) -> bool:
+        prices, bank = self.prices, self.bank[self.content[cycle[0]]]
+        if scratch is None and not (bank.spillable and prices.stack_slots != 0):
+            return True
+        ends = (EditKind.SPILL, EditKind.RELOAD) if scratch is None else (EditKind.COPY, EditKind.COPY)
+        parking = self.weight * sum(prices.move(kind, bank) for kind in ends)
+        if scratch is not None and scratch not in self.owner.written:
+            parking += prices.unit_costs.get(scratch, 0)
+        dearer = prices.move(EditKind.SWAP, bank) - prices.move(EditKind.COPY, bank)
+        return self.weight * dearer * (len(cycle) - 1) <= parking
+
+    def rotate(self, cycle: list[Unit]) -> None:
+        """Each unit of `cycle` is to get what the one before it holds."""
+        items = [self.content[unit] for unit in cycle]
+        bits = max(self.bits[item] for item in items)
+        self.edits += (Edit.swap(cycle[0], unit, bits) for unit in cycle[1:])
+        for unit, item in zip([*cycle[1:], cycle[0]], items):
+            self.record(unit, item)
 
     def fetch(self) -> None:
         """Make one of the ready moves whose item is in no register."""
@@ -234,6 +257,9 @@ class _Sequencing:
             self.edits.append(Edit((target,), constant=item.constant))
         else:
             self.edits.append(Edit((target,), (source,), bits=self.bits[item]))
+        self.record(target, item)
+
+    def record(self, target: Unit, item: _Item) -> None:
         self.owner.written.add(target)
         self.release(target)
         self.hold(target, item)
@@ -259,12 +285,16 @@ class _Sequencing:
             widths = sorted((move.width for move in bank.moves), reverse=True)
             wide = (self.merge(self.edits[index : index + width], bank) for width in widths)
             merged.append(next((edit for edit in wide if edit), self.edits[index]))
-            index += len(merged[-1].target)
+            index += merged[-1].width
         return merged
 
     def merge(self, edits: list[Edit], bank: Bank) -> Edit | None:
         kind, width = edits[0].kind, len(edits)
-        if any(edit.kind is not kind for edit in edits) or bank.move(kind, width) is None:
+        if (
+            kind is EditKind.SWAP
+            or any(edit.kind is not kind for edit in edits)
+            or bank.move(kind, width) is None
+        ):
             return None
         if self.prices.move(kind, bank, width) > width * self.prices.move(kind, bank):
             return None

@@ -11,17 +11,19 @@ class LeastPrices(NamedTuple):
     spill: Fraction
     reload: Fraction
     write: Fraction
-    """For any move into a register: a copy or a reload."""
+    """For any move into a register: a copy, a reload, or half a swap."""
 
     @staticmethod
     def of(prices: Prices, bank: Bank) -> "LeastPrices":
         def least(*kinds: EditKind) -> Fraction:
             moves = (move for move in bank.moves if move.kind in kinds)
-            rates = (Fraction(prices.move(move.kind, bank, move.width), move.width) for move in moves)
+            rates = (Fraction(prices.move(move.kind, bank, move.width), move.written) for move in moves)
             return min(rates, default=Fraction(0))
 
         return LeastPrices(
-            least(EditKind.SPILL), least(EditKind.RELOAD), least(EditKind.COPY, EditKind.RELOAD)
+            least(EditKind.SPILL),
+            least(EditKind.RELOAD),
+            least(EditKind.COPY, EditKind.RELOAD, EditKind.SWAP),
         )
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ra_ir.allocation import Allocation
 from ra_ir.errors import InputError
-from ra_ir.formats.matching import match_allocation
+from ra_ir.formats.matching import match_allocation, stated_allocation
 from ra_ir.formats.stored import Stored, located, read_file
 from ra_ir.function import Function
 from ra_ir.graph import Colouring
@@ -34,9 +34,11 @@ def read_allocated(source: Source, path: Path) -> list[Allocated]:
             "an allocation must be .ra or .json, or .mir for input that LLVM reads, or .s for assembly", file
         )
     # With the input's machine the file need not state one; but a file may hold functions for several.
-    machines = {each.machine.name: each.machine for each in source.contents if isinstance(each, Function)}
+    inputs = {each.name: each for each in source.contents if isinstance(each, Function)}
+    machines = {each.machine.name: each.machine for each in inputs.values()}
     machine = machines.popitem()[1] if len(machines) == 1 else None
-    theirs = {each.function.name: each for each in OWN_FORMATS[name](read_file(path), file, machine)}
+    stored = OWN_FORMATS[name](read_file(path), file, machine, None, inputs)
+    theirs = {each.function.name: each for each in stored}
     return [
         _match(each, theirs[each.name], file)
         if isinstance(each, Function) and each.name in theirs
@@ -47,8 +49,8 @@ def read_allocated(source: Source, path: Path) -> list[Allocated]:
 
 def _match(function: Function, theirs: Stored, file: str) -> Allocated:
     """An allocator that has changed the program fails its check, like one that has lost a value."""
-    if theirs.allocation is None:
-        raise InputError(f"function {function.name} has no locations, so there is nothing to check", file)
+    with located(file):
+        theirs = Stored(theirs.function, stated_allocation(theirs))
     try:
         with located(file):
             matched = match_allocation(function, theirs)

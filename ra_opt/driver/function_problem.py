@@ -50,7 +50,7 @@ class FunctionProblem:
     def describe(self, solution: Allocation) -> dict[str, Any]:
         lanes = solution.lanes_edited()
         return {
-            "copies": lanes[EditKind.COPY],
+            "copies": lanes[EditKind.COPY] + lanes[EditKind.SWAP],
             "spills": lanes[EditKind.SPILL],
             "reloads": lanes[EditKind.RELOAD],
             "remats": lanes[EditKind.REMAT],

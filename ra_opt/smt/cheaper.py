@@ -6,9 +6,11 @@ sequenced, checked and costed. Otherwise the encoding is tightened to rule it ou
 """
 
 import time
+from dataclasses import replace
 
 from ra_ir.amounts import from_thousandths
 from ra_ir.cost import Prices, cost
+from ra_ir.fixed_slots import without_fixed_slots
 from ra_ir.result import Space
 from ra_opt.smt import Cheaper, Verdict
 from ra_opt.smt.graph_space import cheaper_colouring
@@ -26,6 +28,8 @@ def confirm_optimal(prices: Prices, space: Space, claimed_cost: int | None, seco
     search = cheaper_colouring if space is Space.GRAPH else cheaper_allocation
     # The encoding of a graph knows no frame, so it can confirm a claim only through an underestimate.
     encoded, excess = prices.linearised() if space is Space.GRAPH else (prices, 0)
+    if space is Space.GRAPH and prices.function.fixed_slots:
+        encoded = replace(encoded, function=without_fixed_slots(encoded.function))
     limit = None if claimed_cost is None else claimed_cost + excess
     try:
         allocation = search(encoded, limit, time.monotonic() + seconds)
@@ -33,6 +37,8 @@ def confirm_optimal(prices: Prices, space: Space, claimed_cost: int | None, seco
         return Verdict.UNKNOWN
     if allocation is None:
         return Verdict.OPTIMAL
+    if space is Space.GRAPH and prices.function.fixed_slots:
+        return Verdict.UNKNOWN  # A colouring's cost leaves out the moves to and from those slots.
     amount = cost(prices, allocation)
     if encoded is not prices and claimed_cost is not None and amount >= claimed_cost:
         return Verdict.UNKNOWN

@@ -104,6 +104,8 @@ class Constraints(Proof):
                     f"(or (slot {start}) {self.member(operand.cls, start)})",
                     "an operand is outside its class",
                 )
+            if operand.slot is not None:
+                yield f"(= {start} (+ {STACK} {operand.slot}))", "an operand is not in its slot"
             if operand.tied is not None:
                 yield f"(= {start} {locations[operand.tied][0]})", "tied operands differ"
             if operand.late:
@@ -126,6 +128,12 @@ class Constraints(Proof):
         for edit in edits:
             if not allowed:
                 yield "false", "no edit can go here"
+            if (
+                len(edit.target) == len(edit.source) == 2
+                and edit.target[0] == edit.source[1] != edit.target[1] == edit.source[0]
+            ):
+                yield self.swap_exists(*edit.target), "the machine has no such swap"
+                continue
             yield from run(edit.target)
             yield from run(edit.source)
             if edit.constant is None:
@@ -133,11 +141,17 @@ class Constraints(Proof):
             else:
                 yield self.can_materialise(edit, edit.constant), "no such constant can be made there"
 
+    def swap_exists(self, one: int, other: int) -> str:
+        banks = enumerate(self.function.machine.banks)
+        able = (number for number, bank in banks if any(move.kind is EditKind.SWAP for move in bank.moves))
+        same_bank = f"(= (bank {one}) (bank {other}))"
+        return all_of((f"(register {one})", f"(register {other})", same_bank, among(f"(bank {one})", able)))
+
     def move_exists(self, edit: Edit) -> str:
         forms = []
         for number, bank in enumerate(self.function.machine.banks):
             for move in bank.moves:
-                if move.width == len(edit.source) == len(edit.target):
+                if move.width == len(edit.source) == len(edit.target) and move.kind is not EditKind.SWAP:
                     source, target = (
                         f"(aligned {start} {number} {bank.units[0]} {move.width})"
                         for start in (edit.source[0], edit.target[0])

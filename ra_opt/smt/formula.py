@@ -138,13 +138,17 @@ class PricedFormula(Formula):
 
     def __init__(self, prices: Prices, deadline: float) -> None:
         banks = prices.function.machine.banks
-        super().__init__(deadline, lcm(*(move.width for bank in banks for move in bank.moves)))
+        super().__init__(deadline, lcm(*(move.written for bank in banks for move in bank.moves)))
         self.prices = prices
 
     def unit_price(self, kind: EditKind, bank: Bank) -> int | None:
-        """The least that a move of this kind costs for each unit, scaled. None if the bank has none."""
-        widths = (move.width for move in bank.moves if move.kind is kind)
-        return min((self.scale * self.prices.move(kind, bank, each) // each for each in widths), default=None)
+        """The least that a move of this kind costs for each unit, scaled. A swap counts as a copy of two."""
+        kinds = (kind, EditKind.SWAP) if kind is EditKind.COPY else (kind,)
+        moves = (move for move in bank.moves if move.kind in kinds)
+        prices = (
+            self.scale * self.prices.move(each.kind, bank, each.width) // each.written for each in moves
+        )
+        return min(prices, default=None)
 
 
 def holds(model: Model, name: str) -> bool:

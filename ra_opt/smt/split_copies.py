@@ -29,7 +29,7 @@ class Storage:
 
     def __init__(self, formula: PricedFormula, needs: Needs, slots: int) -> None:
         self.formula, self.needs, self.function = formula, needs, needs.function
-        limit = formula.prices.stack_slots
+        limit, slots = formula.prices.stack_slots, self.function.fixed_slots + slots
         self.slots = list(range(STACK, STACK + (slots if limit is None else min(slots, limit))))
         if limit is None or slots < limit:
             self.slots.append(OVERFLOW)
@@ -37,7 +37,7 @@ class Storage:
             op for block in self.function.blocks for each in block.instructions for op in each.operands
         )
         wide = any(operand.stack_price is not None and operand.cls.width > 1 for operand in operands)
-        self.single_slots = formula.scale == 1 and not wide
+        self.single_slots = formula.scale == 1 and not (wide or self.function.fixed_slots)
         self.stack_operands = 0
         self.writes: dict[Unit, list[str]] = defaultdict(list)
         self.touches: dict[Unit, list[str]] = defaultdict(list)
@@ -94,9 +94,9 @@ class Storage:
         return state
 
     def close(self) -> str:
-        """Slots are used without a hole, so only once all named ones are. Return whether others are."""
+        """Past the fixed ones, slots are used without a hole. Return whether any without a name is."""
         overflows = self.formula.name(any_of(self.touches[OVERFLOW]))
-        for slot in self.slots:
+        for slot in self.slots[self.function.fixed_slots :]:
             self.formula.require(implies(overflows, any_of(self.touches[slot])))
         return overflows
 
@@ -152,6 +152,10 @@ class ParallelCopyEncoding:
         for bank in dict.fromkeys(value.bank for value in values.values()):
             for move in bank.moves:
                 registers, slots = storage.registers(bank, move.width), storage.stack_locations(move.width)
+                if move.kind is EditKind.SWAP:
+                    pairs = variables(one + other for one, other in combinations(registers, 2))
+                    yield Form(prices.move(move.kind, bank), pairs, {at[::-1]: pairs[at] for at in pairs})
+                    continue
                 yield Form(
                     prices.move(move.kind, bank, move.width),
                     variables(slots if move.kind is EditKind.SPILL else registers),

@@ -91,7 +91,8 @@ class SplitEncoding:
         starts = dict.fromkeys(start for each in places for start in each.cls.starts)
         locations = [at for start in starts if barred.isdisjoint(at := cls.bank.location(start, cls.width))]
         if any(each.stack_price is not None for each in places):
-            locations += self.storage.next_stack_operand(cls.width)
+            slots = self.storage.next_stack_operand(cls.width)
+            locations += (at for at in slots if operand.slot in (None, at[0] - STACK))
         choice = {location: formula.variable() for location in locations}
         formula.require(any_of(choice.values()))
         formula.at_most_one(choice.values())

@@ -54,7 +54,7 @@ class _Witness:
         self.encoding, self.model, self.prices = encoding, model, encoding.prices
         writes = encoding.storage.writes
         written = (unit for unit, ways in writes.items() if any(holds(model, each) for each in ways))
-        self.sequencer = Sequencer(self.prices, written)
+        self.sequencer = Sequencer(self.prices, written, swapping=True)
         self.underpaid: list[Place] = []
         """The parallel copies whose edits cost more than the encoding charged, or could not be found."""
 

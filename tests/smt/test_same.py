@@ -19,6 +19,7 @@ from ra_opt.smt.constraints import among
 from ra_opt.smt.same import same_program
 from support.generate import random_function
 from support.interpret import computes_the_same
+from support.machines import RARE
 from support.mutate import mutate
 from support.scale import long_function
 
@@ -51,7 +52,7 @@ def accepts(judge, *arguments):
 def mutation_outcomes(seeds, mutants=8):
     outcomes = Counter()
     for seed in seeds:
-        function, rng = random_function(seed), Random(seed)
+        function, rng = random_function(seed, **RARE if seed % 3 == 0 else {}), Random(seed)
         with suppress(GaveUp):
             right = ALLOCATORS["linear-scan"].run(Prices(function))
             for _ in range(mutants):

@@ -14,11 +14,14 @@ __all__ = ["TooLarge", "graph_optimum", "split_optimum"]
 
 def graph_optimum(prices):
     """Exact, save that a function with ranges and an unbounded stack gets six slots."""
+    if prices.function.fixed_slots:
+        raise TooLarge  # What a colouring costs then depends on the numbers of its slots.
     return _confirmed(prices, GraphSearch(build_graph(prices)).cheapest())
 
 
 def split_optimum(prices, slots=2):
     """Exact for a bounded stack. An unbounded one gets so many slots, so the optimum may be lower."""
+    slots = max(slots, prices.function.fixed_slots)
     return _confirmed(
         prices, SplitSearch(prices, slots if prices.stack_slots is None else prices.stack_slots).cheapest()
     )

@@ -207,6 +207,9 @@ class SplitSearch:
             for move in bank.moves:
                 registers = self.locations(bank, bank.starts(move.width)[:: move.width], move.width)
                 slots = self.locations(bank, self.slots, move.width)
+                if move.kind is EditKind.SWAP:
+                    yield from (Edit.swap(*one, *other) for one, other in combinations(registers, 2))
+                    continue
                 targets = slots if move.kind is EditKind.SPILL else registers
                 for target, source in product(targets, slots if move.kind is EditKind.RELOAD else registers):
                     if target != source:

@@ -25,6 +25,7 @@ SHAPES = {
     "scalar": partial(random_function, ranges=False, wide_moves=False),
     "ranges": ranged_function,
     "rare": partial(random_function, **RARE),
+    "tight-rare": lambda seed, **_: tight_function(Random(seed), f"tight{seed}", **RARE),
     **{name.replace("_", "-"): partial(random_function, **{name: True}) for name in RARE},
 }
 

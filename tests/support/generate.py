@@ -24,7 +24,7 @@ from ra_ir.function import (
     Remat,
     Value,
 )
-from ra_ir.machine import WHOLE, RegisterClass
+from ra_ir.machine import WHOLE, RegisterClass, slot_class
 from support.frames import with_random_frame
 from support.machines import NARROW, PLAIN, Features, chance, random_machine, size, subset
 
@@ -51,12 +51,12 @@ def functions(**features):
     )
 
 
-def tight_function(rng, name):
+def tight_function(rng, name, **rare):
     """5 to 15 instructions, terminators included, on 2 to 4 registers, with a quarter of operands fixed."""
     registers, wanted, blocks = rng.randint(2, 4), rng.randint(5, 15), rng.choice((1, 1, 2, 3, 3, 4, 4))
     blocks = min(blocks, wanted // 2)
     switches = dict.fromkeys(("ranges", "wide_moves", "concat", "second_bank", "reserved", "careless"), False)
-    features = Features(registers, blocks, (0, 2 * wanted // blocks), **switches, bounded_stack=False)
+    features = Features(registers, blocks, (0, 2 * wanted // blocks), **switches | rare, bounded_stack=False)
     machine = random_machine(rng, features)
     if chance(rng, 40):
         machine = replace(machine, stack_slots=rng.randint(1, 4))
@@ -256,7 +256,7 @@ class _Generator:
             tied = self.rng.choice(free)
             use, at = read[tied]
             return [
-                (Operand(True, self.written_lanes(use.cls), use.cls, early, False, tied, use.stack_price), at)
+                (replace(use, is_def=True, lanes=self.written_lanes(use.cls), early=early, tied=tied), at)
             ]
         cls = self.rng.choice(self.classes)
         places = self.places(cls, taken | {unit for use, at in read if early or use.late for unit in at})
@@ -267,6 +267,12 @@ class _Generator:
 
     def constrain(self, operand, at, fixing):
         cls = operand.cls
+        # The slots take the numbers of the placement's units, and are few enough for brute force.
+        slot, room = at[0], self.machine.stack_slots or (2 if len(self.usable) < 5 else 6)
+        if cls.bank.spillable and slot + cls.width <= room and self.maybe("fixed_slots", fixing // 2 + 10):
+            return replace(
+                operand, cls=slot_class(cls, slot), stack_price=self.rng.choice((0, 0, 3)), slot=slot
+            )
         if self.maybe("fixed", fixing):
             at = self.rng.choice(self.places(cls, set())) if self.maybe("careless", 5) else at
             return replace(operand, cls=self.machine.fixed(at, cls.bits))
@@ -306,7 +312,7 @@ class _Generator:
 
     def with_forms(self, instruction):
         operands = instruction.operands
-        if not self.features.forms or any(len(each.lanes) > 1 for each in operands):
+        if not self.features.forms or any(len(each.lanes) > 1 or each.slot is not None for each in operands):
             return instruction
         uses = [index for index, each in enumerate(operands) if not each.is_def and not each.late]
         pairs = [(a, b) for a, b in combinations(uses, 2) if operands[a].cls.bank == operands[b].cls.bank]

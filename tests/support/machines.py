@@ -57,6 +57,8 @@ class Features:
     frames: bool = False
     forms: bool = False
     """Uses that commute, and three-address forms. Ties and stack operands are then more common."""
+    fixed_slots: bool = False
+    swaps: bool = False
 
 
 SWITCHES = tuple(field.name for field in fields(Features) if field.type is bool)
@@ -114,6 +116,8 @@ def _moves(rng, features, count):
         moves += tuple(
             Move(move.kind, move.price + rng.randrange(2), 2) for move in moves if move.kind in kinds
         )
+    if features.swaps and chance(rng, 70):
+        moves += (Move(EditKind.SWAP, rng.choice((1, 2, 2, 3, 3, 4, 7))),)
     return moves
 
 

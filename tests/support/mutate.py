@@ -41,6 +41,8 @@ def _change_edits(rng, function, edits):
         edit = Edit(_location(rng, function, width), _location(rng, function, width))
         if function.values and rng.randrange(4) == 0:
             edit = Edit(edit.target, constant=rng.choice(function.values[:3]).lanes[0])
+        elif function.machine.banks[0].swappable and rng.randrange(2):
+            edit = Edit.swap(edit.target[0], edit.source[0])
         edits.insert(rng.randint(0, len(edits)), edit)
         return
     index = rng.randrange(len(edits))

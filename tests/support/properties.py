@@ -148,6 +148,7 @@ class Examination:
     def regions(self, search):
         if self.allocations:
             search.offer(next(iter(self.allocations)))
+        search = search.in_any_slots()
         with small_regions(len(self.function.values)):
             quick_bound(search, optimise_split, REGION_WORK)
             RegionSearch(search, optimise_split).run(REGION_WORK)
@@ -158,6 +159,7 @@ class Examination:
         optimise_split(search)
 
     def colour(self, search, model, warm):
+        search = search.in_any_slots()
         graph, start = build_graph(search.prices), None
         with suppress(GaveUp):
             start = colour(graph) if warm else None

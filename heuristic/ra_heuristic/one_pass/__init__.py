@@ -19,6 +19,7 @@ from ra_ir.analysis.flow import Flow
 from ra_ir.analysis.liveness import Liveness, defined_lanes, used_lanes
 from ra_ir.cost import Prices
 from ra_ir.errors import GaveUp
+from ra_ir.fixed_slots import fix_slots
 from ra_ir.function import UNDEFINED, EdgeSite, Instruction, Lane
 from ra_ir.graph.homes import flag_units, place_constants
 from ra_ir.machine import STACK, WHOLE, Location, Unit
@@ -28,7 +29,7 @@ from ra_ir.sequencer import Sequencer, Transfer
 
 def first_allocation(prices: Prices) -> Allocation:
     """It has yet to be checked. Raises `GaveUp` if one pass finds none."""
-    return _Pass(prices).run()
+    return fix_slots(prices, _Pass(prices).run())
 
 
 class _Pass:

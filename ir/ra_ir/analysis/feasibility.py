@@ -6,6 +6,7 @@ Passing them does not prove that there is one.
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from ra_ir.analysis.liveness import Liveness, defined_lanes, used_lanes
 from ra_ir.analysis.loosening import loosen
@@ -14,7 +15,7 @@ from ra_ir.check.rules import separations
 from ra_ir.cost import Prices
 from ra_ir.errors import Infeasible
 from ra_ir.function import UNDEFINED, Function, Instruction, Lane, Operand
-from ra_ir.machine import Bank, Location, Unit
+from ra_ir.machine import STACK, Bank, Location, Unit
 
 _SEARCH_STEPS = 5_000
 _MOST_NAMES = 64
@@ -23,6 +24,9 @@ _MOST_NAMES = 64
 def require_feasible(prices: Prices) -> None:
     """Raise `Infeasible` where an instruction's operands, or all that is live at it, cannot be placed."""
     function, uncounted = prices.function, partly_undefined(prices.function)
+    if prices.stack_slots is not None and function.fixed_slots > prices.stack_slots:
+        last = function.fixed_slots - 1
+        raise Infeasible(f"an operand is fixed in slot{last}, but the stack has {prices.stack_slots} slots")
     placeable = set()
     for number, block in enumerate(function.blocks):
         for index, instruction in enumerate(block.instructions):
@@ -40,7 +44,7 @@ def _shape(instruction: Instruction) -> Hashable:
     numbers = {UNDEFINED: 0}
     operands = [
         (
-            *(each.cls, each.is_def, each.early, each.late, each.tied, each.stack_price),
+            *(each.cls, each.is_def, each.early, each.late, each.tied, each.stack_price, each.slot),
             *[numbers.setdefault(lane, len(numbers)) for lane in each.lanes],
         )
         for each in instruction.operands
@@ -66,6 +70,8 @@ def _usable(function: Function, bank: Bank) -> set[Unit]:
 
 def _operand_fault(prices: Prices, instruction: Instruction) -> str | None:
     function = prices.function
+    if fault := _slot_fault(instruction):
+        return fault
     bound = {
         index: operand
         for index, operand in enumerate(instruction.operands)
@@ -94,6 +100,19 @@ def _operand_fault(prices: Prices, instruction: Instruction) -> str | None:
         placer = OperandPlacer(instruction, dict(sorted(starts.items(), key=lambda at: len(at[1]))))
         if placer.place() is None and placer.is_complete:
             return f"cannot have all of operands {_spell_operands(function, operands, operands)} at once"
+    return None
+
+
+def _slot_fault(instruction: Instruction) -> str | None:
+    placer = OperandPlacer(instruction, {})
+    fixed = [
+        (index, each.cls.bank.location(STACK + each.slot, each.cls.width))
+        for index, each in enumerate(instruction.operands)
+        if each.slot is not None
+    ]
+    for one, other in combinations(fixed, 2):
+        if not placer.agree(*one, *other):
+            return f"cannot have both of operands {one[0]} and {other[0]} in their slots at once"
     return None
 
 

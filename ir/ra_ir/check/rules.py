@@ -6,7 +6,7 @@ from itertools import chain
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.errors import IllegalAllocation
 from ra_ir.function import EdgeSite, Form, Function, Instruction
-from ra_ir.machine import STACK, Bank, Location, Machine, on_stack
+from ra_ir.machine import STACK, Bank, EditKind, Location, Machine, on_stack
 
 
 def check_rules(function: Function, allocation: Allocation) -> None:
@@ -64,6 +64,8 @@ def _form_faults(
         if on_stack(location):
             if operand.stack_price is None:
                 yield f"operand {index} is in {spell(location)}, but cannot be on the stack"
+            elif operand.slot not in (None, location[0] - STACK):
+                yield f"operand {index} is in {spell(location)}, but must be in slot{operand.slot}"
         elif location[0] not in operand.cls.start_set:
             yield f"operand {index} is in {spell(location)}, but must be in {operand.cls.name}"
         if operand.tied is not None and location != locations[operand.tied]:
@@ -128,10 +130,14 @@ def _edit_fault(function: Function, edit: Edit) -> str | None:
         if len(edit.target) != 1 or edit.target[0] not in function.starts(remat.cls):
             return f"{function.spell_lane(edit.constant)} cannot be made in {machine.spell(edit.target)}"
         return None
-    bank, width = machine.bank_of.get(edit.register[0]), len(edit.target)
+    bank, width = machine.bank_of.get(edit.register[0]), edit.width
     ends = edit.source, edit.target
     if bank is None or bank.move(edit.kind, width) is None:
         return _no_such_move(machine, edit)
+    if edit.kind is EditKind.SWAP:
+        ends = edit.source[:1], edit.target[:1]
+        if ends[0] == ends[1]:
+            return _no_such_move(machine, edit)
     for end in ends:
         if fault := _location_fault(function, bank, end, width):
             return fault
@@ -141,4 +147,7 @@ def _edit_fault(function: Function, edit: Edit) -> str | None:
 
 
 def _no_such_move(machine: Machine, edit: Edit) -> str:
+    if edit.kind is EditKind.SWAP:
+        one, other = (machine.spell((unit,)) for unit in edit.target)
+        return f"the machine has no swap of {one} and {other}; a bank declares one in its `moves`"
     return f"the machine has no move from {machine.spell(edit.source)} to {machine.spell(edit.target)}"

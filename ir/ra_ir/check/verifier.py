@@ -54,7 +54,8 @@ def _verify_bank(bank: Bank) -> None:
     if not bank.units:
         raise InputError(f"bank {bank.name} has no units")
     for move in bank.moves:
-        if move.kind is EditKind.REMAT or not 1 <= move.width <= len(bank.units):
+        widest = 1 if move.kind is EditKind.SWAP else len(bank.units)
+        if move.kind is EditKind.REMAT or not 1 <= move.width <= widest:
             raise InputError(f"bank {bank.name} cannot have a {move.kind} of {move.width} units")
         if not 0 <= move.price <= limits.PRICE:
             raise InputError(f"a price must be from 0 to {limits.PRICE}")
@@ -66,6 +67,8 @@ def _verify_bank(bank: Bank) -> None:
         raise InputError(f"bank {bank.name} needs both a spill and a reload, or neither")
     if bank.spillable and not bank.copyable:
         raise InputError(f"bank {bank.name} can be spilled, and so needs a copy")
+    if bank.swappable and not bank.copyable:
+        raise InputError(f"bank {bank.name} has a swap, and so needs a copy")
 
 
 def _class_fault(machine: Machine, cls: RegisterClass) -> str | None:
@@ -191,6 +194,10 @@ class _Verifier:
         operands, name = instruction.operands, f"`{instruction.opcode}`"
         if any(len(each.lanes) > 1 for each in operands):
             self.fail(f"{name} has a range, and so can neither commute nor be untied")
+        if any(each.slot is not None for each in operands):
+            self.fail(
+                f"{name} has an operand that is fixed in a slot, and so can neither commute nor be untied"
+            )
         stackable = sum(each.stack_price is not None for each in operands)
         limits.require(f"stack operands of {name}", stackable, limits.FORM_STACK_OPERANDS, self.line)
         for pair in instruction.commutes:
@@ -220,6 +227,13 @@ class _Verifier:
                 self.fail(f"{name} cannot be on the stack, as bank {cls.bank.name} cannot be spilled")
             if not 0 <= operand.stack_price <= limits.PRICE:
                 self.fail(f"a price must be from 0 to {limits.PRICE}")
+        if operand.slot is not None:
+            if cls.starts or operand.stack_price is None:
+                self.fail(
+                    f"{name} is fixed in a slot, and so needs a stack price and a class with no registers"
+                )
+            if not 0 <= operand.slot <= limits.STACK_SLOTS - cls.width:
+                self.fail(f"{name} must be in one of the first {limits.STACK_SLOTS:,} slots")
         if operand.tied is not None:
             use = operands[operand.tied] if 0 <= operand.tied < len(operands) else operand
             if use.is_def or use.late or (use.cls.bank.name, use.cls.width) != (cls.bank.name, cls.width):

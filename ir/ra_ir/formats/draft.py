@@ -36,6 +36,7 @@ OPERAND_ATTRIBUTES: Attributes = (
     Attribute("early", "early"),
     Attribute("late", "late"),
     Attribute("stack", "stack_price", "a price", bare=0),
+    Attribute("slot", "slot", "a slot's number"),
 )
 INSTRUCTION_ATTRIBUTES: Attributes = (Attribute("untied", "untied_price", "a price"),)
 REMAT_ATTRIBUTES: Attributes = (
@@ -145,6 +146,7 @@ class Operand(DraftItem):
     tied: Reference | None = None
     stack_price: int | None = None
     at: str | None = None
+    slot: int | None = None
 
     @property
     def whole(self) -> str | None:
@@ -176,6 +178,7 @@ class Edit(Statement):
     source: str | None = None
     constant: str | None = None
     bits: int | None = None
+    swap: bool = False
 
 
 class Instruction(Statement):

@@ -1,7 +1,7 @@
 """The JSON form, for programs. Its schema is `ra_ir.formats.draft`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 import msgspec
@@ -12,6 +12,7 @@ from ra_ir.formats.convert.describe import describe
 from ra_ir.formats.convert.machine import describe_machine
 from ra_ir.formats.sections import assemble_sections
 from ra_ir.formats.stored import VERSION, Stored, located, require_version
+from ra_ir.function import Function
 from ra_ir.machine import Machine
 
 
@@ -25,9 +26,16 @@ class _Document(draft.DraftItem):
 
 
 def read_json(
-    text: str, file: str | None = None, machine: Machine | None = None, stack_slots: int | None = None
+    text: str,
+    file: str | None = None,
+    machine: Machine | None = None,
+    stack_slots: int | None = None,
+    inputs: Mapping[str, Function] | None = None,
 ) -> list[Stored]:
-    """The functions of `text`. `machine` and `stack_slots` override what it says."""
+    """The functions of `text`. `machine` and `stack_slots` override what it says.
+
+    If it is an allocator's output, the `inputs` of that allocator, by name, supply what it leaves out.
+    """
     with located(file):
         data = text.encode(errors="replace")
         try:
@@ -40,7 +48,7 @@ def read_json(
             raise InputError(str(error), line=line) from None
         except RecursionError:
             raise InputError("JSON is nested too deeply") from None
-        return assemble_sections(document.sections, file, machine, stack_slots)
+        return assemble_sections(document.sections, file, machine, stack_slots, inputs)
 
 
 def write_json(functions: Iterable[Stored]) -> str:

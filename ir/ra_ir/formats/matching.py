@@ -13,6 +13,7 @@ from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.analysis.liveness import defined_lanes
 from ra_ir.errors import InputError
 from ra_ir.formats.convert import unbounded
+from ra_ir.formats.convert.allocation import only_location
 from ra_ir.formats.convert.assemble import assemble
 from ra_ir.formats.convert.describe import describe
 from ra_ir.formats.convert.names import Namespace
@@ -27,14 +28,30 @@ def match_allocation(function: Function, allocated: Stored) -> Stored:
     The function that comes back has the line numbers of `allocated`, since that is where a fault would be,
     and its unbounded banks are as large as the allocation needs.
     """
-    if allocated.allocation is None:
-        raise InputError(f"function {allocated.function.name} has no locations, so there is nothing to check")
+    allocation = stated_allocation(allocated)
     if any(bank.unbounded for bank in function.machine.banks):
         sizes = {bank.name: len(bank.units) for bank in allocated.function.machine.banks}
         function = assemble(
             describe(Stored(function), True), unbounded.grown(function.machine, sizes)
         ).function
-    return _Matcher(function, allocated.function, allocated.allocation).run()
+    return _Matcher(function, allocated.function, allocation).run()
+
+
+def stated_allocation(stored: Stored) -> Allocation:
+    """A function whose operands are all fixed, or that has none, needs neither locations nor edits."""
+    if stored.allocation is not None:
+        return stored.allocation
+    blocks = []
+    for block in stored.function.blocks:
+        operands = tuple(
+            tuple(only_location(one) or () for one in each.operands) for each in block.instructions
+        )
+        if not all(map(all, operands)):
+            raise InputError(
+                f"function {stored.function.name} has no locations, so there is nothing to check"
+            )
+        blocks.append(BlockAllocation(operands, ((),) * len(operands), ((),) * len(block.edges)))
+    return Allocation(tuple(blocks))
 
 
 class _Matcher:

@@ -1,20 +1,27 @@
 """From the sections of a text or JSON file to its functions, each on its machine."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
 from ra_ir.formats.convert.assemble import assemble
+from ra_ir.formats.convert.completion import completed
 from ra_ir.formats.convert.machine import assemble_machine
 from ra_ir.formats.machines import load_machine, with_stack_slots
 from ra_ir.formats.registry import apply_rules
 from ra_ir.formats.stored import Stored, located
+from ra_ir.function import Function
 from ra_ir.machine import Machine
 
 
 def assemble_sections(
-    sections: list[draft.Section], file: str | None, override: Machine | None, stack_slots: int | None
+    sections: list[draft.Section],
+    file: str | None,
+    override: Machine | None,
+    stack_slots: int | None,
+    inputs: Mapping[str, Function] | None = None,
 ) -> list[Stored]:
     found: dict[str, Stored] = {}
     for section in sections:
@@ -27,7 +34,8 @@ def assemble_sections(
         for function in section.functions:
             if function.name in found:
                 raise InputError(f"there are two functions named {function.name}", line=function.line)
-            stored = assemble(function, machine)
+            original = (inputs or {}).get(function.name)
+            stored = assemble(completed(function, original) if original else function, machine)
             found[function.name] = replace(stored, function=apply_rules(stored.function, written_for))
     if not found:
         raise InputError("there is no function in it")

@@ -1,6 +1,6 @@
 """The `.ra` text form, for people: a version, and then machines, each followed by its functions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 from ra_ir.formats import draft
@@ -12,15 +12,23 @@ from ra_ir.formats.syntax.machine import parse_machine, parse_version, print_mac
 from ra_ir.formats.syntax.parser import parse_function
 from ra_ir.formats.syntax.printer import print_function
 from ra_ir.formats.syntax.tokens import lines
+from ra_ir.function import Function
 from ra_ir.machine import Machine
 
 
 def read_text(
-    text: str, file: str | None = None, machine: Machine | None = None, stack_slots: int | None = None
+    text: str,
+    file: str | None = None,
+    machine: Machine | None = None,
+    stack_slots: int | None = None,
+    inputs: Mapping[str, Function] | None = None,
 ) -> list[Stored]:
-    """The functions of `text`. `machine` and `stack_slots` override what it says."""
+    """The functions of `text`. `machine` and `stack_slots` override what it says.
+
+    If it is an allocator's output, the `inputs` of that allocator, by name, supply what it leaves out.
+    """
     with located(file):
-        return assemble_sections(_sections(text), file, machine, stack_slots)
+        return assemble_sections(_sections(text), file, machine, stack_slots, inputs)
 
 
 def write_text(functions: Iterable[Stored]) -> str:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from ra_ir.allocation import Allocation, BlockAllocation, Edit
 from ra_ir.checkpoint import Checkpoint, carry_on
+from ra_ir.fixed_slots import fix_slots
 from ra_ir.graph import NOWHERE, Affinity, Colouring, Graph, ParallelCopy
 from ra_ir.machine import STACK, EditKind, Unit
 from ra_ir.sequencer import Sequencer, Transfer
@@ -23,7 +24,7 @@ def realise(graph: Graph, colouring: Colouring, checkpoint: Checkpoint = carry_o
     for number, instructions in enumerate(graph.operands):
         operands = (tuple(map(locations.__getitem__, each)) for each in instructions)
         placed.append(BlockAllocation(tuple(operands), tuple(before[number]), tuple(edges[number])))
-    return Allocation(tuple(placed))
+    return fix_slots(graph.prices, Allocation(tuple(placed)))
 
 
 def sequence_copies(

@@ -172,6 +172,8 @@ class _Writer:
             self.emit("or", [target, source], "{0}, {1}, {1}", backwards, first.kind)
         elif first.kind is EditKind.SPILL:
             self.access("std", source, _STACK_POINTER, (target[0] - STACK) * BYTES, first.kind)
+        elif first.kind is EditKind.SWAP:
+            raise Unsupported("SVP64 has no instruction that swaps two registers")
         else:
             self.access("ld", target, _STACK_POINTER, (source[0] - STACK) * BYTES, first.kind)
 

@@ -94,16 +94,17 @@ def optimise(parent: Parent, prices: Prices, space: Space, options: Options, sta
         from ra_opt.split import optimise_split
 
     def solve(search: Search) -> None:
+        free = search.in_any_slots()
         if colouring_only:
-            optimise_graph(search, heuristics.graph(search.prices), heuristics.colouring, options.model.value)
+            optimise_graph(free, heuristics.graph(free.prices), heuristics.colouring, options.model.value)
             return
         if packing and function.has_ranges:
             with suppress(OutOfTime, GaveUp), budget.holding_back(graph_until):
-                prove_in_graph(search.for_allocations(search.prices))
+                prove_in_graph(free.for_allocations(free.prices))
         elif packing or search.cost is None:
             with suppress(Infeasible, OutOfTime, GaveUp), _within(budget, PACKING_SHARE):
-                inner = search.for_allocations(search.prices)
-                optimise_graph(inner, heuristics.graph(search.prices), heuristics.colouring)
+                inner = free.for_allocations(free.prices)
+                optimise_graph(inner, heuristics.graph(free.prices), heuristics.colouring)
         heuristics.drop_graph()
         optimise_split(search)
 

@@ -39,9 +39,9 @@ class Emitter:
                 self.starting[first][interval.unit] = lane
                 self.ending[last].append(interval.unit)
                 written.add(interval.unit)
-        self.sequencer = Sequencer(self.network.prices, written)
+        self.sequencer = Sequencer(self.network.prices, written, swapping=True)
         self.cycles: list[EmittedCopy] = []
-        """The parallel copies that took more moves than they have transfers."""
+        """The parallel copies that took a swap, or more moves than they have transfers."""
 
     def run(self) -> Allocation:
         placed: dict[int, BlockAllocation] = {}
@@ -121,7 +121,8 @@ class Emitter:
                 raise GaveUp("a constant would have to be made while a flag that it clobbers is live")
             transfers.append(Transfer(unit, source, lane))
         edits = self.sequencer.sequence(transfers, set(after), weight)
-        if sum(len(edit.target) for edit in edits) > len(transfers):
+        kinds = (edit.kind for edit in edits)
+        if sum(len(edit.target) for edit in edits) > len(transfers) or EditKind.SWAP in kinds:
             self.cycles.append(copy)
         return tuple(edits)
 

@@ -187,7 +187,9 @@ class ExactModel(StateModel):
         if any(operand.stack_price is None for operand in operands):
             return []
         if storage.bounded:
-            return [tuple(storage.slots[k : k + width]) for k in range(len(storage.slots) - width + 1)]
+            starts = range(len(storage.slots) - width + 1)
+            allowed = (k for k in starts if all(each.slot in (None, k) for each in operands))
+            return [tuple(storage.slots[k : k + width]) for k in allowed]
         lane = max(operand.lanes[0] for operand in operands)
         if lane == UNDEFINED:
             return [tuple(storage.new_slots(1))]

@@ -97,7 +97,8 @@ class CopyVariables:
         traffic = Traffic(bank := model.function.value_of[group[0].lane].bank)
         if bank.copyable:
             copy = model.prices.move(EditKind.COPY, bank)
-            if self._affords_move(EditKind.COPY, bank) or self._fetch_prices(group, bank):
+            moves = any(self._affords_move(kind, bank) for kind in (EditKind.COPY, EditKind.SWAP))
+            if moves or self._fetch_prices(group, bank):
                 traffic.written = {unit: model.boolean() for unit in model.storage.registers[bank.name]}
                 traffic.price = [(literal, copy) for literal in traffic.written.values()]
         if self._affords_move(EditKind.SPILL, bank):
@@ -213,10 +214,12 @@ class CopyVariables:
             model.clause(~literal, ~after[other].at(unit), *together)
 
     def _add_room_to_move(self) -> None:
-        """A unit is written only while all that must survive is in other units."""
+        """But for a swap, a unit is written only while all that must survive is in other units."""
         model, storage = self.model, self.model.storage
         for name, registers in storage.registers.items():
             groups = {group: each for group, each in self.traffic.items() if each.bank.name == name}
+            if any(each.bank.swappable for each in groups.values()):
+                continue
             free = sum(unit not in model.paid for unit in registers)
             if len(groups) >= free and (touched := [self.touched[u] for u in registers if u in self.touched]):
                 terms = [(each.stays, 1) for each in groups.values()] + [(model.any_of(touched), 1)]

@@ -17,13 +17,13 @@ from ra_opt.split.exact.cuts import Cuts, SolvedCopy
 from ra_opt.split.exact.demands import Demands
 from ra_opt.split.exact.model import ExactModel
 from ra_opt.split.exact.solution import allocation_of, without_idle_edits
-from ra_opt.split.exact.storage import NamedUnits, has_adjacent_slots, least_cost_beyond
+from ra_opt.split.exact.storage import NamedUnits, least_cost_beyond, tells_slots_apart
 
 BUILDING = 2e-5
 """The seconds that building the model takes for each variable."""
 FEW_SLOTS = 4
-"""A larger stack is taken to be unbounded, until a solution does not fit in it. If slots must be adjacent,
-so many are named at first."""
+"""A larger stack is taken to be unbounded, until a solution does not fit in it. If slots are told apart,
+so many are named at first, beyond those of fixed operands."""
 SOLVING_SHARE = 0.95
 """For CP-SAT. The rest is for turning its last solution into an allocation."""
 BY_CORES: dict[str, Any] = STRONG_LP | {
@@ -48,8 +48,8 @@ class ExactSearch:
         limit = self.prices.stack_slots
         self._slots = limit if limit is not None and limit <= FEW_SLOTS else None
         """How many slots have names, or None for homes and shared slots."""
-        if self._slots is None and has_adjacent_slots(self.prices.function):
-            self._slots = FEW_SLOTS
+        if self._slots is None and tells_slots_apart(self.prices.function):
+            self._slots = min(self.prices.function.fixed_slots + FEW_SLOTS, limit or STACK)
         self._depth, self._turn, self._settings = 1, FIRST_TURN, BY_CORES
         self._cuts: Cuts | None = None
         self._building: Iterator[None] = iter(())
@@ -67,7 +67,8 @@ class ExactSearch:
             points += sum(len(live) + 1 for _, _, live in liveness.backwards(number))
             points += len(block.edges) * len(liveness.live_out[number])
         banks = {value.bank.units for value in function.values}
-        return 2 * points * (max((len(set(units) - function.unusable) for units in banks), default=0) + 3)
+        slots = 3 + function.fixed_slots
+        return 2 * points * (max((len(set(units) - function.unusable) for units in banks), default=0) + slots)
 
     def run(self, seconds: float) -> None:
         """Go on for at most `seconds` of the budget."""
@@ -79,6 +80,7 @@ class ExactSearch:
         if self._cuts is None:
             ceiling = self._ceiling
             model = ExactModel(NamedUnits(Demands(self.prices), ceiling, self._slots, self._depth), ceiling)
+            self.budget.charge(BUILDING * (self._slots or 0))
             self._cuts, self._building = Cuts(model), model.build()
             self._without_surplus = self._needs_surplus = False
         model = self._cuts.model
@@ -109,14 +111,14 @@ class ExactSearch:
             if answer.infeasible:
                 self._without_surplus, self._needs_surplus = False, True
         else:
-            self._take_bound(math.inf if answer.infeasible else answer.bound)
+            self._take_bound(math.inf if answer.infeasible else answer.bound, model.storage.is_ample)
         if answer.values is not None:
             self._examine(cuts, answer.values)
 
-    def _take_bound(self, bound: float) -> None:
+    def _take_bound(self, bound: float, is_ample: bool) -> None:
         """`bound` holds for the slots that the model has. If they allow nothing cheaper, it gets more."""
         search, limit = self.search, self.prices.stack_slots
-        beyond = math.inf if self._slots is None else least_cost_beyond(self.prices, self._slots)
+        beyond = math.inf if self._slots is None or is_ample else least_cost_beyond(self.prices, self._slots)
         if (least := min(bound, beyond, math.inf if search.cost is None else search.cost)) == math.inf:
             raise Infeasible("its operands and live values fit in no choice of registers and slots")
         search.raise_bound(int(least))

@@ -33,11 +33,14 @@ class NamedUnits:
         operands = [operand for each in demands.instructions for operand in each.operands]
         if slots is None:
             self._name_slots_by_web()
-        elif not has_adjacent_slots(self.function):
+        elif not tells_slots_apart(self.function):
             self.interchangeable.append(self.slots)
         reads = len(operands) + 2 * sum(len(point) for block in demands.at for point in block)
         reads += sum(len(demands.passed(edge)) for block in self.function.blocks for edge in block.edges)
         self.complete = self.bounded or depth >= reads
+        """Whether no home has to stand for shared slots that have no name."""
+        spare = len(self.slots) - self.function.fixed_slots
+        self.is_ample = spare >= reads and not _has_adjacent_slots(self.function)
         """Whether no allocation has a use for more slots than are named."""
 
     def new_slots(self, number: int) -> list[Unit]:
@@ -85,29 +88,36 @@ class NamedUnits:
             self.home.update(zip(lanes, self.new_slots(len(lanes))))
 
 
-def has_adjacent_slots(function: Function) -> bool:
-    """Whether it can matter which slots are next to each other. Then they all need names."""
+def tells_slots_apart(function: Function) -> bool:
+    """Whether all slots need names."""
+    has_swaps = any(value.bank.swappable for value in function.values)
+    return has_swaps or bool(function.fixed_slots) or _has_adjacent_slots(function)
+
+
+def _has_adjacent_slots(function: Function) -> bool:
+    """Whether it can matter which slots are next to each other."""
     wide = (len(each.lanes) > 1 for each in _stack_operands(function))
-    return any(value.bank.has_wide_moves for value in function.values) or any(wide)
+    return any(move.width > 1 for value in function.values for move in value.bank.moves) or any(wide)
 
 
 def least_cost_beyond(prices: Prices, slots: int) -> float:
     """A bound on the allocations that do not fit in so many slots.
 
-    Slots that nothing touches can be squeezed out. So such an allocation touches more, and it pays for those
-    that no operand accounts for.
+    Past those of fixed operands, slots that nothing touches can be squeezed out. So such an allocation
+    touches more, and it pays for those that no operand accounts for.
     """
     function = prices.function
     if prices.stack_slots is not None and slots >= prices.stack_slots:
         return math.inf
-    moved = max(0, slots + 1 - sum(len(each.lanes) for each in _stack_operands(function)))
+    operands = sum(len(each.lanes) for each in _stack_operands(function) if each.slot is None)
+    moved = max(0, slots + 1 - function.fixed_slots - operands)
     weights = [prices.block_weight(number) for number in range(len(function.blocks))]
     weights += (prices.edge_weight(*edge) for edges in function.predecessors for edge in edges)
     costs = (
         min(weights) * moved * prices.move(move.kind, bank, move.width) // move.width
         for bank in {value.bank for value in function.values}
         for move in bank.moves
-        if move.kind is not EditKind.COPY
+        if move.kind in (EditKind.SPILL, EditKind.RELOAD)
     )
     return min(costs, default=math.inf if moved else 0)
 

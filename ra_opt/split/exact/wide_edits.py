@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, reduce
-from itertools import chain, product
+from itertools import chain, combinations, product
 from math import lcm
 from operator import or_
 
@@ -25,6 +25,15 @@ class WideEdits(ShortestEdits):
                 found[bank].append(group)
         return found
 
+    @cached_property
+    def _has_only_dear_swaps(self) -> list[bool]:
+        """For each group, whether no move of its bank writes a register for less than a copy does."""
+        return [
+            all(move.width == 1 for move in bank.moves)
+            and costs.get(EditKind.SWAP, 0) >= 2 * costs.get(EditKind.COPY, 0)
+            for bank, costs in zip(self.banks, self.move_prices)
+        ]
+
     def _costs(self, bank: Bank, kind: EditKind) -> dict[int, int]:
         """By width."""
         widths = (each.width for each in bank.moves if each.kind is kind)
@@ -36,6 +45,9 @@ class WideEdits(ShortestEdits):
         found = []
         for bank, groups in self._groups_of.items():
             carried = sum(self.masks[each] for each in groups)
+            for cost in self._costs(bank, EditKind.SWAP).values():
+                pairs = combinations(self.bank_registers[groups[0]], 2)
+                found += [(carried, cost, pair, pair[::-1]) for pair in pairs]
             for move in (each for each in bank.moves if each.width > 1):
                 registers = [
                     tuple(map(self.units.index, at)) for at in register_locations(bank, move, self.units)
@@ -83,7 +95,7 @@ class WideEdits(ShortestEdits):
 
     def _estimate(self, group: int, contents: Contents) -> int:
         """Whole moves that fill the missing slots and registers, and that reach what is in a slot alone."""
-        if (bank := self.banks[group]) not in self._groups_of:
+        if (bank := self.banks[group]) not in self._groups_of or self._has_only_dear_swaps[group]:
             return super()._estimate(group, contents)
         if group != (groups := self._groups_of[bank])[0]:
             return 0
@@ -95,7 +107,9 @@ class WideEdits(ShortestEdits):
                 sources += holders if len(holders) == 1 and holders[0] >= self.registers else []
         copies, spills, reloads = (self._costs(bank, each) for each in MOVES)
         made = (cost for each in groups for _, cost, _ in self.constants[each])
-        write, block = min(*copies.values(), *reloads.values(), *made, 1 << 62), lcm(*copies, *reloads)
+        halves = (cost // 2 for cost in self._costs(bank, EditKind.SWAP).values())
+        write = min(*copies.values(), *reloads.values(), *made, *halves, 1 << 62)
+        block = lcm(*copies, *reloads)
         writes = len({(self.units[k] - bank.units.start) // block for k in missing if k < self.registers})
         beyond_a_write = {width: cost - write for width, cost in reloads.items()}
         slots = [each for each in missing if each >= self.registers]

@@ -2,6 +2,7 @@
 
 The edits are counted by kind and target. Each write must be covered by an edit that has its unit among its
 targets, and a reload fetches no more groups than it is wide. Which units the sources are is left to `cuts`.
+A swap covers a write in each of two registers.
 """
 
 from collections import defaultdict
@@ -46,6 +47,14 @@ def price_of_edits(
                     model.clause(~each, written[unit])
                     excess[unit].append((each, -1))
     for move in bank.moves:
+        if move.kind is EditKind.SWAP:
+            ends = {unit: model.integer((0, len(groups))) for unit in model.storage.registers[bank.name]}
+            swaps = model.integer((0, len(groups) * len(ends)))
+            model.linear([(swaps, -2), *((each, 1) for each in ends.values())], (-HUGE, 0))
+            price.append((swaps, model.prices.move(move.kind, bank)))
+            for unit, count in ends.items():
+                excess[unit].append((count, -1))
+            continue
         if move.kind is EditKind.SPILL:
             targets = slot_locations(move, model.storage.slots)
         else:

@@ -109,6 +109,7 @@ class PointModel:
             copy, spill, reload = (
                 self._rate(kind, value.bank) for kind in (EditKind.COPY, EditKind.SPILL, EditKind.RELOAD)
             )
+            copy = min(copy, self._rate(EditKind.SWAP, value.bank))
             made = self.prices.remat(lane) if value.remat else reload
             fetch = min(reload, made)
             self._rates[lane] = Rates(min(copy, fetch), fetch, spill, made - fetch if value.remat else 0)
@@ -117,7 +118,7 @@ class PointModel:
     def _rate(self, kind: EditKind, bank: Bank) -> Rate:
         """The least price of a move for each lane. A move that the bank lacks has one above the limit."""
         prices = {
-            each.width: self.prices.move(kind, bank, each.width) for each in bank.moves if each.kind is kind
+            each.written: self.prices.move(kind, bank, each.width) for each in bank.moves if each.kind is kind
         }
         rates = (
             Fraction(price, width) if price % width else price // width for width, price in prices.items()

@@ -2,13 +2,15 @@
 
 A lane is *confined* to a set of registers in a segment if it stays, and is never in a register outside the
 set. At each moment, a register is *spare* only if the confined lanes are fewer than the registers. A segment
-that writes into the set must have a moment with a spare register.
+that writes into the set must have a moment with a spare register. In a bank that has a swap, it may instead
+pay what a swap costs beyond two copies, once for each block or edge.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from ra_ir.cost import Prices
 from ra_ir.machine import Bank, EditKind
 from ra_ir.masks import Mask
 from ra_opt.solvers.program import ONE, ZERO, Owner, Variable
@@ -20,15 +22,18 @@ from ra_opt.split.model.relaxation import Relaxation
 def add_swap_cycles(model: Relaxation, cuts: Iterable[SwapCycleCut]) -> None:
     hidden: dict[Segment, Variable] = {}
     """Writes to scratch space, which no point sees."""
+    swaps: dict[SwapCycleCut, list[Variable]] = {}
     segments = _by_place(model) if cuts else {}
     for cut in cuts:
-        around = segments.get(cut._replace(units=model.network.bank_units[cut.bank]), [])
+        around = segments.get(place := cut._replace(units=model.network.bank_units[cut.bank]), [])
+        if place not in swaps:
+            swaps[place] = _swap(model, around)
         confined = [_confined(model, each, cut.units, hidden) for each in around]
         spans = [model.network.moments(each) for each in around]
         spare = _spare_registers(model, cut, spans, confined)
         for segment, span in zip(around, spans):
             if ONE not in (chances := [each for moment, each in spare.items() if moment in span]):
-                _require_for_writes(model, segment, cut.units, chances)
+                _require_for_writes(model, segment, cut.units, chances + swaps[place])
 
 
 def full_while_moving(model: Relaxation, values: Sequence[int]) -> dict[SwapCycleCut, int]:
@@ -50,6 +55,18 @@ def full_while_moving(model: Relaxation, values: Sequence[int]) -> dict[SwapCycl
     return found
 
 
+def _swap(model: Relaxation, around: list[Segment]) -> list[Variable]:
+    """Whether the segments of one block or edge have a swap, if their bank has one."""
+    if not around or not (bank := around[0].ends[0].bank).swappable:
+        return []
+    model.program.owner = Owner(-1, around[0].block, around[0].block, around[0].block)
+    return [model.program.variable(1, (around[0].weight or 0) * _swap_surcharge(model.prices, bank))]
+
+
+def _swap_surcharge(prices: Prices, bank: Bank) -> int:
+    return prices.move(EditKind.SWAP, bank) - 2 * prices.move(EditKind.COPY, bank)
+
+
 def _total(values: Sequence[int], plus: list[Variable], minus: list[Variable]) -> int:
     return sum(values[each] for each in plus) - sum(values[each] for each in minus)
 
@@ -58,14 +75,16 @@ def _by_place(model: Relaxation) -> dict[SwapCycleCut, list[Segment]]:
     """The segments that can have edits, under the cut on their whole bank in their block or on their edge."""
     found, network = defaultdict(list), model.network
     for segment in network.segments:
-        if segment.weight is not None and _needs_a_spare(bank := segment.ends[0].bank):
+        if segment.weight is not None and _needs_a_spare(model.prices, bank := segment.ends[0].bank):
             cut = SwapCycleCut(bank.name, network.bank_units[bank.name], segment.block, segment.edge)
             found[cut].append(segment)
     return found
 
 
-def _needs_a_spare(bank: Bank) -> bool:
-    """One move that is as wide as a bank that wraps can rotate all its registers."""
+def _needs_a_spare(prices: Prices, bank: Bank) -> bool:
+    """One move that is as wide as a bank that wraps can rotate all its registers. So can cheap swaps."""
+    if bank.swappable and _swap_surcharge(prices, bank) <= 0:
+        return False
     return bank.copyable and not (bank.wraps and bank.move(EditKind.COPY, len(bank.units)))
 
 

@@ -16,7 +16,8 @@ def interchangeable(prices: Prices, bank: Bank) -> list[list[Unit]]:
     usable = [unit for unit in bank.units if unit not in function.unusable]
     classes = {operand.cls for each in instructions for operand in each.operands}
     classes |= {value.remat.cls for value in function.values if value.remat}
-    if bank.has_wide_moves or any(cls.width > 1 and cls.bank.name == bank.name for cls in classes):
+    has_aligned_moves = any(move.width > 1 for move in bank.moves)
+    if has_aligned_moves or any(cls.width > 1 and cls.bank.name == bank.name for cls in classes):
         return [[unit] for unit in usable]
     marks = {frozenset(cls.starts) for cls in classes} | {each.clobbers for each in instructions}
     marks |= {each.partial_clobber.units for each in instructions if each.partial_clobber}

@@ -49,6 +49,8 @@ EXACT_LATE = 6000
 """That is only where it has no more variables than this for each second that is left."""
 EXACT_LARGEST = 300_000
 """With more variables it is not tried even as the last resort."""
+SLOTS_SHARE = 0.1
+"""Of the time, kept for the exact model where operands are fixed in slots."""
 FIRST_STEP = 0.25
 """Seconds for the first step of regions or of the exact model."""
 
@@ -67,6 +69,13 @@ def optimise_split(search: Search, whole: bool = True) -> None:
     A region is not `whole`, and is not cut up again.
     """
     budget, function = search.budget, search.prices.function
+    if function.fixed_slots:
+        # Only the exact model tells slots apart. It has the time that the others leave.
+        is_small = (exact := ExactSearch(search)).size <= EXACT_LARGEST
+        with suppress(OutOfTime), budget.holding_back(is_small * SLOTS_SHARE * budget.remaining):
+            optimise_split(search.in_any_slots(), whole)
+        exact.run(is_small * budget.remaining)
+        return
     for_region = partial(optimise_split, whole=False)
     network, masters, strategies = Network(search.prices), list[SplitMaster](), []
 

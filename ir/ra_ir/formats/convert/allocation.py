@@ -12,7 +12,7 @@ from ra_ir.formats.convert.renaming import Position
 from ra_ir.formats.convert.value_classes import use_pair
 from ra_ir.formats.stored import located
 from ra_ir.function import Function, Instruction, Operand
-from ra_ir.machine import WHOLE, Location
+from ra_ir.machine import STACK, WHOLE, Location
 
 
 def is_allocated(stated: draft.Function) -> bool:
@@ -37,6 +37,16 @@ def assemble_allocation(
         with located(line=each.line):
             target = names.location(each.target)
             bits = WHOLE if each.bits is None else checked_bits(each.bits)
+            if each.swap:
+                units = target + names.location(each.source or each.target)
+                if (
+                    each.constant is not None
+                    or len(set(units)) != 2
+                    or len(units) != 2
+                    or max(units) >= STACK
+                ):
+                    raise InputError("a swap names two different registers of one unit each")
+                return Edit.swap(*units, bits=bits)
             if each.source is not None and each.constant is None:
                 return Edit(target, names.location(each.source), bits=bits)
             if each.source is not None or each.constant is None:
@@ -85,6 +95,8 @@ def _require_commuted(
 
 def only_location(operand: Operand) -> Location | None:
     """Where an operand is if it has no choice, so that an allocated function need not say."""
+    if operand.slot is not None:
+        return operand.cls.bank.location(STACK + operand.slot, operand.cls.width)
     if len(operand.cls.starts) == 1 and operand.stack_price is None:
         return operand.cls.bank.location(operand.cls.starts[0], operand.cls.width)
     return None

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ra_ir import limits
 from ra_ir.analysis.flow import reverse_postorder
+from ra_ir.analysis.liveness import defined_lanes
 from ra_ir.check.verifier import prepare
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
@@ -27,7 +28,7 @@ from ra_ir.function import (
     Remat,
     Value,
 )
-from ra_ir.machine import Machine
+from ra_ir.machine import STACK, Machine, slot_class
 
 
 def assemble(stated: draft.Function, machine: Machine) -> Stored:
@@ -47,6 +48,10 @@ def _assemble(stated: draft.Function, names: Namespace) -> Stored:
     as_written = assembler.function()
     in_ssa = build_ssa(as_written, assembler.copies)
     function = prepare(in_ssa) if in_ssa is as_written else renumber_values(prepare(in_ssa))
+    copied = [lane for block in as_written.blocks for lane in block.parameters]
+    for block, index in sorted(assembler.copies):
+        copied += defined_lanes(as_written.blocks[block].instructions[index])
+    function = replace(function, copied=tuple(dict.fromkeys(as_written.value_of[lane] for lane in copied)))
     if not is_allocated(stated):
         return Stored(function)
     return Stored(function, assemble_allocation(stated, function, assembler.copies, names))
@@ -129,6 +134,10 @@ class _Assembler:
         if stated != draft.Operand(stated.parts, cls=stated.cls, bits=stated.bits) or None in stated.parts:
             raise InputError("a block parameter has a name and perhaps a class, but no location or flag")
         parameter = self.operand(stated, is_def=True)
+        if parameter.slot is not None:
+            raise InputError(
+                "a block parameter cannot be fixed in a slot: say that on each operand that needs it"
+            )
         self.names.require_choice(parameter.cls, "a block parameter")
         return parameter.lanes
 
@@ -162,8 +171,11 @@ class _Assembler:
         )
 
     def operand(self, stated: draft.Operand, is_def: bool, tied: int | None = None) -> Operand:
-        cls = None if stated.cls is None else self.names.cls(stated.cls)
-        lanes = self.lanes(stated.parts, cls.width if cls else 1)
+        slots = self.names.slots(stated.cls)
+        cls = None if stated.cls is None or slots else self.names.cls(stated.cls)
+        lanes = self.lanes(stated.parts, cls.width if cls else len(slots) if slots else 1)
+        if slots and (len(slots) != len(lanes) or stated.slot is not None):
+            raise InputError(f"an operand of {len(lanes)} units cannot be in {stated.cls}")
         named = [self.values[name] for name in draft.value_names(stated.parts)]
         if cls is None and stated.whole is not None:
             cls = self.classes[stated.whole]
@@ -179,8 +191,11 @@ class _Assembler:
         if len(lanes) != cls.width:
             what = "an operand" if stated.whole is None else f"%{stated.whole}"
             raise InputError(f"{what} fills {len(lanes)} units, but {cls.name} takes {cls.width}")
-        cls = with_bits(cls, stated.bits)
-        return Operand(is_def, lanes, cls, tied=tied, **draft.plain(stated, draft.OPERAND_ATTRIBUTES))
+        cls, plain = with_bits(cls, stated.bits), draft.plain(stated, draft.OPERAND_ATTRIBUTES)
+        if (slot := slots[0] - STACK if slots else stated.slot) is not None:
+            cls = slot_class(cls, slot)
+            plain |= {"slot": slot, "stack_price": stated.stack_price or 0}
+        return Operand(is_def, lanes, cls, tied=tied, **plain)
 
     def lanes(self, parts: list[draft.Part], width: int = 1) -> tuple[Lane, ...]:
         """The lanes that `parts` name. A lone `_` stands for as many as the `width` that is wanted."""
@@ -237,6 +252,8 @@ def _is_plain_copy(copy: Instruction) -> bool:
         return False
     if len(target.lanes) != len(source.lanes):
         raise InputError(f"a copy cannot put {len(source.lanes)} lanes into {len(target.lanes)}")
+    if target.slot is not None or source.slot is not None:
+        raise InputError("the end of a copy cannot be fixed in a slot: say that on the operand that needs it")
     if copy.attributes or copy.clobbers or copy.partial_clobber or copy.has_forms:
         raise InputError('a copy has no attributes or clobbers; an ordinary instruction is written "copy"')
     return True

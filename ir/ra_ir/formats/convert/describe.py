@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 from ra_ir.allocation import Edit
@@ -15,7 +16,7 @@ from ra_ir.formats.convert.machine import describe_class
 from ra_ir.formats.convert.names import Namespace, with_bits
 from ra_ir.formats.stored import Stored
 from ra_ir.function import ONCE, UNDEFINED, Instruction, Lane, Operand, Value
-from ra_ir.machine import WHOLE, Location, RegisterClass, Unit
+from ra_ir.machine import WHOLE, EditKind, Location, RegisterClass, Unit
 
 
 def describe(stored: Stored, terse: bool) -> draft.Function:
@@ -173,6 +174,9 @@ class _Describer:
         )
 
     def operand(self, operand: Operand) -> draft.Operand:
+        if operand.slot is not None:
+            cls = self.names.value_class(operand.cls)
+            operand = replace(operand, cls=cls, stack_price=operand.stack_price or None)
         plain = draft.plain(operand, draft.OPERAND_ATTRIBUTES)
         stated = draft.Operand(self.parts(operand.lanes), operand.is_def, **plain)
         implied = None if stated.whole is None else self.classes[stated.whole]
@@ -196,10 +200,11 @@ class _Describer:
     def edits(self, edits: Iterable[Edit]) -> list[draft.Edit]:
         return [
             draft.Edit(
-                self.spell(edit.target),
-                self.spell(edit.source) if edit.source else None,
+                self.spell(edit.target[: edit.width]),
+                self.spell(edit.source[: edit.width]) if edit.source else None,
                 None if edit.constant is None else self.name_of[edit.constant],
                 None if edit.bits == WHOLE else edit.bits,
+                edit.kind is EditKind.SWAP,
             )
             for edit in edits
         ]

@@ -98,8 +98,8 @@ def draft_move(move: str, price: int) -> draft.Move:
 
 
 def _move(stated: draft.Move) -> Move:
-    if stated.kind.lower() not in (EditKind.COPY, EditKind.SPILL, EditKind.RELOAD):
-        raise InputError(f"a move is a copy, a spill or a reload, not `{stated.kind}`")
+    if stated.kind.lower() not in (EditKind.COPY, EditKind.SPILL, EditKind.RELOAD, EditKind.SWAP):
+        raise InputError(f"a move is a copy, a spill, a reload or a swap, not `{stated.kind}`")
     return Move(EditKind(stated.kind.lower()), stated.price, stated.width)
 
 

@@ -69,6 +69,12 @@ class Namespace:
             return tuple(range(start, end + 1))
         return bank.location(start, (end - start) % len(bank.units) + 1)
 
+    def slots(self, text: str | None) -> Location | None:
+        """The slots that an operand names in the place of its class, if it does."""
+        if text is None or not SLOT.fullmatch(text.partition("..")[0]) or self._class_named(text):
+            return None
+        return self.location(text)
+
     def register(self, text: str) -> Location:
         location = self.location(text)
         if on_stack(location):

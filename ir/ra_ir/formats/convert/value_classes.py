@@ -66,10 +66,15 @@ def value_classes(function: draft.Function, names: Namespace) -> dict[str, Regis
                 inference.known[value.name] = with_bits(names.value_class(cls), value.bits)
     classed, declared = [], set(inference.known)
     def_bits: dict[str, int] = defaultdict(int)
+    widths: dict[str, int] = {}
     for operand, is_def, line in _operands(function):
         if is_def:
             order.update(dict.fromkeys(draft.value_names(operand.parts)))
-        if operand.cls is not None:
+        with located(line=line):
+            slots = names.slots(operand.cls)
+        if slots and operand.whole is not None:
+            widths[operand.whole] = len(slots)
+        if operand.cls is not None and not slots:
             with located(line=line):
                 cls = names.cls(operand.cls, operand.bits)
             classed.append((operand, cls))
@@ -90,6 +95,9 @@ def value_classes(function: draft.Function, names: Namespace) -> dict[str, Regis
     for one, other in _same_shape(function):
         inference.equate(one, other)
         inference.equate(other, one)
+    for name, width in widths.items():
+        if width > 1:
+            inference.suggest(name, inference.usual.bank, width)
     for operand, cls in classed:
         for name in draft.value_names(operand.parts):
             inference.suggest(name, cls.bank, 1)

@@ -77,7 +77,7 @@ def _parse_bank(line: Line) -> draft.Bank:
 
 
 def _parse_move(line: Line) -> draft.Move:
-    return draft_move(line.name("copy, spill or reload"), line.integer("a price"))
+    return draft_move(line.name("copy, spill, reload or swap"), line.integer("a price"))
 
 
 def print_machine(machine: draft.Machine) -> Iterator[str]:

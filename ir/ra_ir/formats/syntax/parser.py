@@ -235,10 +235,10 @@ def _edge(line: Line) -> draft.Edge:
 
 
 def _edit(line: Line) -> draft.Edit:
-    """The keyword is for people. An edit's kind follows from its ends."""
-    if not any(line.take(kind) for kind in EditKind):
-        line.unexpected("copy, spill, reload or remat")
-    edit = draft.Edit(line.name("a location"), line=line.number)
+    """But for `swap`, the keyword is for people. An edit's kind follows from its ends."""
+    if (kind := next((kind for kind in EditKind if line.take(kind)), None)) is None:
+        line.unexpected("copy, spill, reload, remat or swap")
+    edit = draft.Edit(line.name("a location"), swap=kind is EditKind.SWAP, line=line.number)
     line.expect("<-")
     if line.peek().startswith("%"):
         edit.constant = line.value()

@@ -122,7 +122,7 @@ def _edit(edit: draft.Edit) -> str:
         kind, source = "remat", _part(edit.constant)
     else:
         kind = "spill" if SLOT.match(edit.target) else "reload" if SLOT.match(edit.source) else "copy"
-        source = spell_name(edit.source)
+        kind, source = "swap" if edit.swap else kind, spell_name(edit.source)
     return f"{kind} {spell_name(edit.target)} <- {source}" + (
         "" if edit.bits is None else f" bits {edit.bits}"
     )
