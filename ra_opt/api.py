@@ -56,7 +56,8 @@ def check(function: Function, allocation: Allocation, *, jobs: int | None = None
     """Raise `IllegalAllocation` with the first fault, or else say how far from optimal it is, and where."""
     source = _source_of(function)
     job = plan_review(source, source.contents[0], allocation, Options(**options))
-    verdict = review(job, _run([job], jobs))
+    results = _run([job], jobs)
+    verdict = review(source.contents[0], results[0], results)
     if not verdict.result.checked:
         raise IllegalAllocation(verdict.result.reason)
     return verdict

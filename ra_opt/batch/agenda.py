@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ra_heuristic import ALLOCATORS
 from ra_ir.errors import InputError, RaError
 from ra_ir.formats.matching import match_allocation
 from ra_ir.formats.stored import Stored
@@ -20,7 +21,7 @@ from ra_opt.batch.reuse import Reusable
 from ra_opt.batch.store import Key, Record, Store, digest, source_digest
 from ra_opt.driver.job import Given, Job, name_of
 from ra_opt.driver.planning import plan
-from ra_opt.driver.source import Source
+from ra_opt.driver.source import Content, Source
 from ra_opt.options import OPTIMAL, Choice, Options, Z3Check
 from ra_opt.smt import Verdict
 from ra_reports.causes import explained
@@ -32,6 +33,7 @@ CHANGED = "the function has changed, or its file no longer has it"
 RENAMED = "the file was renamed, and the new one lacks the function or has results of its own"
 OTHER_VERSION = "another version of ra-opt or of a solver made them, so their bounds are proved again"
 OTHER_BASELINE = "llc now gives another allocation"
+OTHER_GIVEN = "`check` was given another allocation under the same name"
 
 
 class Agenda:
@@ -51,6 +53,8 @@ class Agenda:
         """What is left. One job serves all equal functions: each one's key, with the name of its file."""
         self._inputs = Inputs(store, {})
         self._identities: dict[Key, str] = {}
+        self._files: dict[str, str | None] = {}
+        """For each file's absolute path, its name as the user gave it."""
         self._reusable = Reusable(store.folder)
 
     def baselines(self) -> list[str]:
@@ -80,6 +84,7 @@ class Agenda:
         store, sources = self.store, {str(path.resolve()): source for path, source in read.items()}
         contents = {(file, each.name): each for file, source in sources.items() for each in source.contents}
         self._inputs = Inputs(store, contents)
+        self._files = {file: source.file for file, source in sources.items()}
         self._identities = {
             (file, name): each for file in sources for name, each in sources[file].identities.items()
         }
@@ -120,6 +125,20 @@ class Agenda:
             record = self.store.records.get(key)
             baselines = {**(record.baselines if record else {}), **digests}
             self._save(key, self._copies(rows, file, key) if place else rows, baselines)
+
+    def asked_for(self, key: Key) -> tuple[Content, list[Result]]:
+        """A function with the stored rows of the allocators that were named, and their allocations."""
+        content, stored = self._inputs.contents[key], self._load(key)
+        rows = [
+            replace(row, file=self._files[key[0]])
+            for name in self.allocators
+            for row in stored
+            if row.allocator == name
+        ]
+        if len(searches := [row for row in rows if row.allocator == OPTIMAL]) > 1:
+            rows = [row for row in rows if row not in searches or row.space is self.options.space]
+        is_part = len(rows) < len(stored)
+        return content, explained(content, rows) if is_part and isinstance(content, Function) else rows
 
     def _save(self, key: Key, rows: Sequence[Result], baselines: Mapping[str, str]) -> None:
         content = self._inputs.contents[key]
@@ -182,7 +201,7 @@ class Agenda:
             if key[0] in files and (reason := self._why_outdated(record, planned.get(key))):
                 by_reason[reason].append(key)
         for reason, keys in by_reason.items():
-            self._set_aside(keys, reason, still_needed=reason in (OTHER_VERSION, OTHER_BASELINE))
+            self._set_aside(keys, reason, still_needed=reason in (OTHER_VERSION, OTHER_BASELINE, OTHER_GIVEN))
 
     def _why_outdated(self, record: Record, job: Job | None) -> str | None:
         if job is None:
@@ -194,7 +213,11 @@ class Agenda:
             return OTHER_VERSION  # Even if the function reads the same: a reader may have been repaired.
         if not self._inputs.matches(record, record.key):
             return CHANGED
-        return OTHER_BASELINE if _changed_baselines(job, record) else None
+        others = _changed_baselines(job, record)
+        rows = (row for row in record.results if row.allocator in others)
+        if any(row.allocator != OPTIMAL and not row.is_baseline for row in rows):
+            return OTHER_GIVEN
+        return OTHER_BASELINE if others else None
 
     def _set_aside(self, keys: Sequence[Key], reason: str, still_needed: bool = False) -> Store | None:
         if not keys:
@@ -240,7 +263,8 @@ class Agenda:
         spaces += job.searched_spaces() if OPTIMAL in self.allocators else ()
         spaces = [] if job.prefers_a_proof and len(searches) < 2 else spaces
         # A baseline of the user's runs only when it is asked for, as its options are not read from a record.
-        stored = (row.allocator for row in record.results if "baseline" not in row.options)
+        # Nor is an allocation that `check` was given.
+        stored = (row.allocator for row in record.results if _can_be_run(row))
         allocators = dict.fromkeys([*stored, *self.allocators])
         alone = replace(source, contents=(self._inputs.contents[record.key],))
         [job] = plan(alone, list(allocators), self.options)
@@ -260,6 +284,10 @@ class Agenda:
             return replace(row, allocation=None)
 
         return list(map(translated, rows))
+
+
+def _can_be_run(row: Result) -> bool:
+    return "baseline" not in row.options and (row.is_baseline or row.allocator in (OPTIMAL, *ALLOCATORS))
 
 
 def _baseline_digests(job: Job) -> dict[str, str]:

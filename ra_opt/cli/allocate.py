@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = {job.problem.name: job for job in jobs}
     jobs = [chosen.get(job.problem.name, job) for job in plan(sources[0], [FOR_THE_REST], options)]
     results = running.run_and_print(jobs, arguments, format_results)
-    status = _write(output, results, arguments.fallback)
+    status = write_output(output, results, arguments.fallback)
     if status == 0:
         _warn_of_losses(output.path, jobs, results)
     return status
@@ -101,7 +101,9 @@ def _warn_of_losses(path: str, jobs: "Sequence[Job]", results: Sequence[Result])
         )
 
 
-def _write(output: "Output", results: list[Result], fallback: str | None) -> int:
+def write_output(
+    output: "Output", results: list[Result], fallback: str | None, can_fall_back: bool = True
+) -> int:
     from ra_opt.cli.running import exit_status, pass_on, warn
 
     unsupported = [each for each in results if each.status is Status.UNSUPPORTED and output.through_llvm]
@@ -111,7 +113,9 @@ def _write(output: "Output", results: list[Result], fallback: str | None) -> int
         results = [each for each in results if each not in unsupported]
     if exit_status(results):
         hint = (
-            "; --fallback llvm leaves unsupported functions to LLVM" if unsupported and not fallback else ""
+            "; --fallback llvm leaves unsupported functions to LLVM"
+            if unsupported and can_fall_back and not fallback
+            else ""
         )
         warn(f"{output.path} was not written{hint}")
         return 1

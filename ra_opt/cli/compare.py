@@ -2,18 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
-from decimal import Decimal
-from fractions import Fraction
+from collections.abc import Sequence
 
-from ra_ir.amounts import to_thousandths
-from ra_ir.errors import InputError
 from ra_ir.function import Function
-from ra_ir.result import Result
 from ra_opt.cli.arguments import Commands, add_allocators, add_common, add_html, settings
+from ra_opt.cli.gate import add_fail_above, gated_status, require_percentage
 from ra_opt.driver.files import require_writable
 from ra_opt.options import OPTIMAL, Choice, Options, Reading
-from ra_reports.render import Style, number
+from ra_reports.render import Style
 
 
 def add_parsers(commands: Commands) -> None:
@@ -23,12 +19,7 @@ def add_parsers(commands: Commands) -> None:
     add_allocators(parser)
     add_html(parser)
     parser.add_argument("--stats", action="store_true", help="also show the register pressure in each bank")
-    parser.add_argument(
-        "--fail-above",
-        type=float,
-        metavar="PERCENT",
-        help="exit with 1 if an allocator's gap to the bound, over all functions, is larger",
-    )
+    add_fail_above(parser)
     add_common(parser)
     parser.set_defaults(run=run, source_lines=True)
 
@@ -41,8 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     options, choice = settings(Options, arguments), settings(Choice, arguments)
     arguments.allocators = with_baselines(arguments.allocators, settings(Reading, arguments))
     allocators, limit = arguments.allocators, arguments.fail_above
-    if limit is not None and not limit >= 0:
-        raise InputError("--fail-above takes a percentage of 0 or more")
+    require_percentage(limit)
     if limit is not None and OPTIMAL not in allocators:
         allocators = [*allocators, OPTIMAL]
     if arguments.html:
@@ -57,10 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if arguments.html:
         running.write_html(arguments.html, results, functions)
-    breaches = [] if limit is None else list(_breaches(results, limit))
-    for breach in breaches:
-        running.warn(breach)
-    return running.exit_status(results) or int(bool(breaches))
+    return gated_status(results, limit)
 
 
 def _print_pressure(functions: Sequence[Function], arguments: argparse.Namespace) -> None:
@@ -69,24 +56,3 @@ def _print_pressure(functions: Sequence[Function], arguments: argparse.Namespace
     style = Style(arguments.format)
     for_programs = arguments.json or style is Style.CSV
     print(f"\n{format_pressure(functions, style)}", end="", file=sys.stderr if for_programs else sys.stdout)
-
-
-def _breaches(results: Sequence[Result], limit: float) -> Iterator[str]:
-    """`optimal` is the yardstick, and is judged only where it runs alone."""
-    from ra_reports.standings import Comparison, Total
-
-    comparison = Comparison(results)
-    judged = {each.allocator for each in results} - {OPTIMAL} or {OPTIMAL}
-    for label, rows in comparison.allocators.items():
-        if any(each.allocator in judged and each.checked for each in rows.values()):
-            standings = list(comparison.widest(label).values())
-            if not standings:
-                yield f"{label} has no bound to be held against: try --space split"
-                continue
-            total = Total.of(standings)
-            cost, bound = to_thousandths(total.cost), to_thousandths(total.bound)
-            if cost and Decimal(repr(limit)) < Fraction(100 * (cost - bound), cost):
-                yield (
-                    f"{label} is {total.gap:.2%} from the bound, which is more than {limit:g}%: "
-                    f"it costs {number(total.cost)}, and the bound is {number(total.bound)}"
-                )

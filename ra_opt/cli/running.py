@@ -34,12 +34,18 @@ Tables = Callable[[Sequence[Result], Style], str]
 def read_inputs(
     paths: Iterable[str], arguments: argparse.Namespace, allocators: Sequence[str]
 ) -> list[Source]:
-    """A file that is the only input is read here, and keeps its way back to LLVM."""
+    return read_files(find_files(paths, settings(Reading, arguments)), arguments, allocators)
+
+
+def read_files(
+    files: Sequence[Path], arguments: argparse.Namespace, allocators: Sequence[str], here: bool = False
+) -> list[Source]:
+    """A file that is read `here`, as a lone one always is, keeps its way back to LLVM."""
     reading = settings(Reading, arguments)
-    files = find_files(paths, reading)
-    if len(files) == 1:
-        sources = [read_source(files[0], reading, allocators)]
-        pass_on(sources[0].file, sources[0].warnings)
+    if here or len(files) == 1:
+        sources = [read_source(file, reading, allocators) for file in files]
+        for source in sources:
+            pass_on(source.file, source.warnings)
     else:
         read = {}
         with closing(read_each(files, arguments, allocators)) as outcomes:

@@ -261,7 +261,7 @@ class _Pipeline:
 
     def _carry_over(self, result: Result) -> Attempt:
         """A kept row, as far as bounds are concerned."""
-        is_heuristic = result.allocator != OPTIMAL and not result.is_baseline
+        is_heuristic = result.allocator in ALLOCATORS
         space = self._space_of(result.allocator) if is_heuristic and self.searched else result.space
         attempt = self._restore(result, space)
         attempt.reason = result.reason

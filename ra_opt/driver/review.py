@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ra_ir.amounts import from_thousandths, to_thousandths
+from ra_ir.cost import Prices
 from ra_ir.errors import IllegalAllocation
+from ra_ir.function import Function
 from ra_ir.result import Result
-from ra_opt.driver.function_problem import FunctionProblem
 from ra_opt.driver.job import Given, Job, Refusal
 from ra_opt.driver.losses import Loss, losses
 from ra_opt.driver.planning import problem_of
 from ra_opt.driver.source import Content, Source
 from ra_opt.options import OPTIMAL, Options
+from ra_reports.standings import checked_cost
 
 GIVEN = "given"
 """The name of the allocator in such a row."""
@@ -24,7 +26,7 @@ class Review:
     result: Result
     """The allocation under review, with the bound of the `split` space."""
     best: Result | None = None
-    """The optimiser's own, unless the allocation is illegal."""
+    """The cheapest allocation known: the optimiser's own, where it started from this one."""
     blocks: list[Loss] = field(default_factory=list)
     """Where the allocation pays more than `best`, worst first, and then less. They add up to its loss."""
     values: list[Loss] = field(default_factory=list)
@@ -53,12 +55,20 @@ def greedy_cost(job: Job, below: float) -> float | None:
     return None
 
 
-def review(job: Job, results: Sequence[Result]) -> Review:
-    if len(results) == 1:
-        return Review(results[0])
-    result, best = results
-    if isinstance(job.problem, FunctionProblem) and result.allocation and best.allocation:
+def cheapest(results: Sequence[Result]) -> Result | None:
+    """Of the checked results for one function. The search wins a tie."""
+    checked = (each for each in results if checked_cost(each) is not None)
+    return min(checked, key=lambda each: (each.cost, each.allocator != OPTIMAL), default=None)
+
+
+def review(content: Content, result: Result, results: Sequence[Result]) -> Review:
+    """Set `result` against the cheapest of all `results` for its function."""
+    if not any(each.allocator == OPTIMAL for each in results):
+        return Review(result)
+    best = cheapest(results)
+    if isinstance(content, Function) and best and result.allocation and best.allocation:
         assert result.cost is not None and best.cost is not None
         if result.cost > best.cost:
-            return Review(result, best, *losses(job.problem.prices, result.allocation, best.allocation))
+            prices = Prices(content, result.objective)
+            return Review(result, best, *losses(prices, result.allocation, best.allocation))
     return Review(result, best)

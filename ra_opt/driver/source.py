@@ -24,7 +24,7 @@ class Source:
     file: str | None
     contents: tuple[Content, ...]
     baselines: Mapping[tuple[str, str], Given] = field(default_factory=dict)
-    """The allocations of LLVM or regalloc2, by allocator and function."""
+    """The allocations of LLVM, of regalloc2 or of the user, by allocator and function."""
     module: "Module | PluginModule | None" = None
     """For input that goes through LLVM, the way back there."""
     warnings: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ import ra_opt
 from ra_ir.amounts import dump_json, excess, from_thousandths, gap, load_json, to_thousandths, total
 from ra_ir.formats.json_form import read_json, write_json
 from ra_ir.formats.text import read_text, write_text
-from ra_opt.cli.compare import _breaches
+from ra_opt.cli.gate import breaches
 
 # The swap takes three copies, at 9,999 each, and runs 999,999,999.999 times.
 HOT = """
@@ -108,4 +108,4 @@ def test_the_gate_compares_exactly(rare_call, cost, bound, limit, fails):
     """In floats, the first gap is 0, and the second is a little over 7%."""
     result = ra_opt.allocate(rare_call, "irc", z3="off")
     row = replace(result, cost=from_thousandths(cost), lower_bound=from_thousandths(bound))
-    assert bool(list(_breaches([row], limit))) == fails
+    assert bool(list(breaches([row], limit))) == fails

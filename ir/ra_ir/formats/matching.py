@@ -19,7 +19,7 @@ from ra_ir.formats.convert.describe import describe
 from ra_ir.formats.convert.names import Namespace
 from ra_ir.formats.stored import Stored
 from ra_ir.function import UNDEFINED, Function, Instruction, Lane
-from ra_ir.machine import Location, on_stack
+from ra_ir.machine import Location, Machine, on_stack
 
 
 def match_allocation(function: Function, allocated: Stored) -> Stored:
@@ -29,12 +29,15 @@ def match_allocation(function: Function, allocated: Stored) -> Stored:
     and its unbounded banks are as large as the allocation needs.
     """
     allocation = stated_allocation(allocated)
-    if any(bank.unbounded for bank in function.machine.banks):
-        sizes = {bank.name: len(bank.units) for bank in allocated.function.machine.banks}
-        function = assemble(
-            describe(Stored(function), True), unbounded.grown(function.machine, sizes)
-        ).function
-    return _Matcher(function, allocated.function, allocation).run()
+    return _Matcher(grown_for(function, allocated.function.machine), allocated.function, allocation).run()
+
+
+def grown_for(function: Function, machine: Machine) -> Function:
+    """`function`, with each unbounded bank at least as large as that of `machine`."""
+    if not any(bank.unbounded for bank in function.machine.banks):
+        return function
+    sizes = {bank.name: len(bank.units) for bank in machine.banks}
+    return assemble(describe(Stored(function), True), unbounded.grown(function.machine, sizes)).function
 
 
 def stated_allocation(stored: Stored) -> Allocation:
