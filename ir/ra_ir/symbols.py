@@ -15,3 +15,14 @@ def demangle(symbol: str) -> str:
         with suppress(ValueError):
             return re.sub(r"::h[0-9a-f]{16}$", "", pycxxfilt.demangle(symbol) or symbol)
     return symbol
+
+
+def abbreviate(name: str, longest: int) -> str:
+    """A demangled name without as many template arguments as must go, and then without its parameters."""
+    found = 1
+    while len(name) > longest and found:
+        name, found = re.subn(r"(?<!operator)(?<!operator<)<[^<>]*>", "‹…›", name)
+    if len(name) > longest:
+        name = re.sub(r"\((?:[^()]|\([^()]*\))+\)(?=[ a-z&]*$)", "(…)", name)
+    name = name.replace("‹…›", "<…>")
+    return name if len(name) <= longest else f"…{name[1 - longest :]}"

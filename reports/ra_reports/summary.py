@@ -14,7 +14,7 @@ from ra_reports.standings import OPTIMISER, Comparison, FunctionKey, Standing, T
 
 OFFSET = "minus what the best pays instead"
 NOT_ANALYSED = "not analysed"
-NOT_PROVED = "not proved: best found above the bound"
+NOT_PROVED = "not proved (best − bound)"
 FEW = 5
 """Up to so many functions, and a quarter of all, are few enough to be named for most of a total."""
 

@@ -1,18 +1,18 @@
 """The tables of `allocate`, `compare` and `report`."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from ra_ir.amounts import excess
 from ra_ir.result import Result, ResultCause, Space
-from ra_ir.symbols import demangle
+from ra_ir.symbols import abbreviate, demangle
 from ra_reports.render import Style, Table, count_of, number, percent, percent_range, render, render_csv
 from ra_reports.standings import Comparison, FunctionKey, Standing, checked_cost, function_key
 from ra_reports.summary import Overall, gap_parts, headlines, measured, overalls
 
 WORST_FUNCTIONS = 5
 LONGEST_NAME = 70
-"""A demangled name is cut to this length in a table of text."""
+"""A demangled name is abbreviated to this length."""
 WHAT_COST_IS = "A cost is estimated allocation overhead, not running time."
 CSV_KEYS = (
     *("file", "function", "instructions", "allocator", "space", "objective", "status", "reason"),
@@ -45,7 +45,7 @@ def format_comparison(
 
 def summary(comparison: Comparison) -> list[Table]:
     """One line for each allocator, all against the same bound."""
-    found, names = headlines(comparison), function_names(comparison, LONGEST_NAME)
+    found, names = headlines(comparison), function_names(comparison)
     judged = [each for each in found if each.is_judged] or found
     notes = [note for each in judged if (note := each.concentration(names))]
     if any(each.proved < len(each.standings) for each in found):
@@ -127,34 +127,37 @@ def largest_cause(standing: Standing) -> ResultCause | None:
     return known[0] if known and found and found[0][0] == known[0]["cause"] else None
 
 
+def place_of(cause: ResultCause) -> str:
+    """Its source line, without the folders, or else its block; and its value."""
+    line = (cause["source"] or "").rpartition("/")[2]
+    return ", ".join(filter(None, (line or cause["block"], cause["value"])))
+
+
 def worst(comparison: Comparison) -> Table:
-    names, rows = function_names(comparison, LONGEST_NAME), []
+    names, rows = function_names(comparison), []
     for label in comparison.allocators:
         for each in worst_standings(comparison, label):
             cause = largest_cause(each)
-            place = (cause["source"] or cause["block"], cause["value"]) if cause else ()
-            why = cause["cause"] if cause else "-", ", ".join(filter(None, place)) or "-"
+            why = (cause["cause"], place_of(cause)) if cause else ("-", "-")
             loss = number(excess(each.cost, each.best))
             rows.append([label, names[function_key(each.result)], *why, loss, number(each.cost), _gap(each)])
     headers = "allocator", "function", "largest cause", "where", "loss", "cost", "gap"
     return Table("Worst functions", headers, rows, "llll")
 
 
-def function_names(comparison: Comparison, longest: int | None = None) -> dict[FunctionKey, str]:
-    """Each function's demangled name or, if that tells it from no other symbol, its symbol."""
-    written = {symbol: demangle(symbol) for _, symbol in comparison.functions}
-    for symbol, name in written.items():
-        if longest and name != symbol and len(name) > longest:
-            written[symbol] = f"{name[: longest - 1]}…"
-    uses = Counter(written.values())
-    return _with_files(
-        comparison, {each: name if uses[name] == 1 else each for each, name in written.items()}
-    )
-
-
-def _with_files(comparison: Comparison, names: Mapping[str, str]) -> dict[FunctionKey, str]:
-    """A name gets its file where it is not enough. An unreadable file has no name."""
+def function_names(comparison: Comparison) -> dict[FunctionKey, str]:
+    """Each function's name, with a number or its file if need be. An unreadable file has no name."""
     uses = Counter(symbol for _, symbol in comparison.functions)
+    alike: dict[str, list[str]] = defaultdict(list)
+    for symbol in sorted(uses):
+        alike[symbol if (name := demangle(symbol)) == symbol else abbreviate(name, LONGEST_NAME)].append(
+            symbol
+        )
+    names = {
+        symbol: name if len(symbols) == 1 else f"{name} #{place}"
+        for name, symbols in alike.items()
+        for place, symbol in enumerate(symbols, 1)
+    }
     return {
         (file, symbol): names[symbol]
         if symbol and uses[symbol] == 1
@@ -190,7 +193,7 @@ def _side_by_side(comparison: Comparison) -> Table:
             return "-"
         return cost_cell(result, widest[label].get(key))
 
-    names = function_names(comparison, LONGEST_NAME)
+    names = function_names(comparison)
     rows = [
         [names[key], str(max(each.instructions for each in results.values()))]
         + [cell(key, label) for label in comparison.allocators]
@@ -202,7 +205,7 @@ def _side_by_side(comparison: Comparison) -> Table:
 
 
 def _each_result(comparison: Comparison) -> Iterator[tuple[str, str, Result]]:
-    names = function_names(comparison, LONGEST_NAME)
+    names = function_names(comparison)
     for key, results in comparison.functions.items():
         for label, result in results.items():
             yield names[key], label, result

@@ -182,7 +182,7 @@ def test_a_column_holds_the_loss_by_which_the_rows_are_sorted(browser, show):
     show()
     assert browser.text("[aria-sort=descending]") == "loss"
     assert column(browser, 2) == ["5,924", "50", "2", "-"]
-    assert column(browser, 1)[1].startswith("numerical::kernel::accumulate_all_values(double const*")
+    assert column(browser, 1)[1] == "numerical::kernel::accumulate_all_values(…)"
 
 
 def test_a_function_shows_its_difference_by_cause_kind_and_block(browser, show):

@@ -9,7 +9,14 @@ from ra_ir.cost import Objective
 from ra_ir.result import Result, Space, Status
 from ra_reports.render import Style, percent
 from ra_reports.standings import Comparison
-from ra_reports.tables import format_comparison, format_results, further_summary, summary, worst
+from ra_reports.tables import (
+    format_comparison,
+    format_results,
+    function_names,
+    further_summary,
+    summary,
+    worst,
+)
 
 GRAPH, SPLIT = Space.GRAPH, Space.SPLIT
 NAMES = ["<script>", "=1+1", "a|b", "1e3", "__init__", "a\\|b", "[x](y)", "*p", "007", "$a$&amp;"]
@@ -107,6 +114,15 @@ def test_the_summary_comes_first_and_each_function_has_one_line():
     text = format_comparison(RESULTS)
     assert text.startswith("Gap to the optimum")
     assert re.search(r"^small +9 +2 \(50.0%\) +1 \(optimal\)$", text, re.MULTILINE)
+
+
+def test_long_demangled_names_are_abbreviated_and_told_apart():
+    symbols = [
+        f"_ZNSt8_Rb_treeI{key}St4pairIKilESt10_Select1stIS2_ESt4lessIiESaIS2_EEltERS1_" for key in "il"
+    ]
+    names = function_names(Comparison(row(each, "irc", GRAPH, 1) for each in [*symbols, "_Z1fl", "g" * 90]))
+    short = "std::_Rb_tree<…>::operator<(int const&)"
+    assert list(names.values()) == [f"{short} #1", f"{short} #2", "f(long)", "g" * 90]
 
 
 def test_a_near_miss_is_not_rounded_away():

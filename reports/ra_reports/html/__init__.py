@@ -14,6 +14,7 @@ from typing import Any
 from ra_ir.amounts import to_thousandths
 from ra_ir.function import Function
 from ra_ir.result import Result
+from ra_ir.symbols import demangle
 from ra_reports.causes import PAID_FOR
 from ra_reports.html import overview
 from ra_reports.html.charts import gap_charts, proof_charts
@@ -70,6 +71,7 @@ def _functions(comparison: Comparison, functions: Mapping[FunctionKey, Function]
             {
                 "name": printable(names[key]),
                 "symbol": key[1],
+                "demangled": name if (name := demangle(key[1])) != key[1] else None,
                 "file": key[0],
                 "source": source and source.spell(source.start),
                 "size": max(result.instructions for result in results.values()),

@@ -14,6 +14,7 @@ from ra_reports.tables import (
     further_summary,
     largest_cause,
     overall_table,
+    place_of,
     worst,
     worst_standings,
 )
@@ -24,7 +25,7 @@ class _Markup(str):
 
 
 def answers(comparison: Comparison) -> str:
-    found, names = headlines(comparison), function_names(comparison, longest=60)
+    found, names = headlines(comparison), function_names(comparison)
     if not found:
         return "<p>No function has a bound. For gaps, add <i>optimal</i> to the allocators.</p>"
     return "".join(_answer(comparison, each, names) for each in [e for e in found if e.is_judged] or found)
@@ -93,8 +94,7 @@ def _place_link(standing: Standing) -> _Markup:
     if (cause := largest_cause(standing)) is None:
         return _Markup("-")
     file, symbol = function_key(standing.result)
-    place = ", ".join(filter(None, (cause["source"] or cause["block"], cause["value"])))
-    return _link(place, function=symbol, file=file, left=standing.label, cause=cause["cause"])
+    return _link(place_of(cause), function=symbol, file=file, left=standing.label, cause=cause["cause"])
 
 
 def _link(text: str, **address: str | None) -> _Markup:

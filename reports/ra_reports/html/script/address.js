@@ -16,8 +16,7 @@ const addressOf = (entry, left = null) =>
 
 // A report that is made again may spell a file's folder in another way.
 function findFunction(symbol, file) {
-  const stem = (path) => path?.split("/").at(-1) ?? null;
   const namesakes = functions.filter((entry) => entry.symbol === symbol);
-  const alike = namesakes.filter((entry) => file === null || stem(entry.file) === stem(file));
+  const alike = namesakes.filter((entry) => file === null || withoutFolders(entry.file) === withoutFolders(file));
   return namesakes.find((entry) => entry.file === file) ?? (alike.length === 1 ? alike[0] : null);
 }

@@ -2,7 +2,7 @@
 
 const LARGEST = 6;
 const panel = (id, title, content) => html("section", { id }, html("h2", {}, title), content);
-const jump = (onclick, text) => html("button", { class: "plain name", title: text, onclick }, text);
+const jump = (onclick, text, title = text) => html("button", { class: "plain name", title, onclick }, text);
 
 function causesPanel(label, cell) {
   if (!cell.parts.size) return [];
@@ -18,7 +18,8 @@ function lossesPanel(details, { losses, best }, listing, goToLoss) {
   const rows = losses.slice(0, LARGEST).map((loss) => {
     const line = details.lines[loss.line];
     const what = loss.words.length ? listing.words(loss.words, true) : loss.registers.join(", ");
-    const where = jump(() => goToLoss(loss), line?.place ?? details.blocks[loss.place[0]].name);
+    const name = withoutFolders(line?.place) ?? details.blocks[loss.place[0]].name;
+    const where = jump(() => goToLoss(loss), name, line?.place);
     const text = line?.text ? [" ", html("code", { class: "name", title: line.text }, line.text)] : [];
     return [price(BigInt(loss.loss)), loss.cause, html("span", { class: "name" }, what), [where, text]];
   });

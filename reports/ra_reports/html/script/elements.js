@@ -33,6 +33,7 @@ const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const setChildren = (node, ...children) => (node.replaceChildren(), fill(node, {}, children));
 const option = (value, text = value) => html("option", { value }, text);
+const withoutFolders = (path) => path?.split("/").at(-1) ?? null;
 const joined = (parts) => parts.map((each, index) => (index ? [", ", each] : each));
 
 // The first `words` columns go to the left, and the rest hold numbers.

@@ -122,12 +122,15 @@ class FunctionView {
 }
 
 function functionHeading(entry) {
-  const symbol = entry.name.startsWith(entry.symbol) ? null : entry.symbol;
-  const facts = [entry.source, counted(entry.size, "instruction"), symbol, entry.file && `from ${entry.file}`];
+  const facts = [entry.source, counted(entry.size, "instruction"), entry.file && `from ${entry.file}`];
   const reasons = Object.entries(entry.cells).filter(([, cell]) => cell.reason);
   return [
     html("h1", { tabindex: -1 }, entry.name),
     html("p", { class: "note" }, facts.filter(Boolean).join(" · ")),
+    entry.demangled
+      ? html("details", { class: "note" },
+        html("summary", {}, "Full name and symbol"), html("p", {}, entry.demangled), html("p", {}, entry.symbol))
+      : [],
     reasons.map(([label, cell]) => html("p", { class: "note" }, `${label}: ${cell.reason}`)),
     entry.details ? [] : html("p", {}, "There is no allocation to show."),
   ];

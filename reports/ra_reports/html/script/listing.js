@@ -83,18 +83,21 @@ class Listing {
     return [defs.length ? [joined(defs), " = "] : [], `${opcode} `, joined([...uses, ...attributes])];
   }
 
+  whereNode(line) {
+    const { place = "", text = null } = this.details.lines[line] ?? {};
+    const title = [place, text].filter(Boolean).join("\n");
+    return html("td", { class: "where", title }, html("bdi", {}, withoutFolders(place)));
+  }
+
   rowNode(row) {
-    const { place = "", text = null } = this.details.lines[row.line] ?? {};
-    const where = html("td", { class: "where", title: [place, text].filter(Boolean).join("\n") }, place.split("/").at(-1));
     const attributes = { class: row.difference ? `${row.kind} differs` : row.kind, tabindex: -1 };
-    return html("tr", attributes, where, [0, 1].map((side) => html("td", {}, row.cell(side))));
+    return html("tr", attributes, this.whereNode(row.line), [0, 1].map((side) => html("td", {}, row.cell(side))));
   }
 
   sourceNode(line) {
     const { place, caller, text } = this.details.lines[line];
     const note = caller ? html("span", { class: "note" }, `  inlined at ${caller}`) : [];
-    const where = html("td", { class: "where", title: place }, place.split("/").at(-1));
-    return html("tr", { class: "source" }, where, html("td", { colspan: 2 }, text ?? place, note));
+    return html("tr", { class: "source" }, this.whereNode(line), html("td", { colspan: 2 }, text ?? place, note));
   }
 
   foldNode(rows) {

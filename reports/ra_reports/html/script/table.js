@@ -12,7 +12,7 @@ const columns = [
     side: "left",
     key: (entry) => entry.name,
     cell: (entry, { label }) =>
-      html("a", { class: "name", title: entry.name, href: addressOf(entry, label) }, entry.name),
+      html("a", { class: "name", title: entry.demangled ?? entry.name, href: addressOf(entry, label) }, entry.name),
   },
   {
     id: "loss",
@@ -69,7 +69,7 @@ function drawTable() {
   const [filter, view] = [chosen("filter") ?? "", { label: allocator(), why: chosen("why") }];
   const words = filter.toLowerCase().split(/\s+/);
   const entries = functions.filter((entry) => {
-    const text = [entry.name, entry.symbol, entry.file, entry.source].join(" ").toLowerCase();
+    const text = [entry.name, entry.demangled, entry.symbol, entry.file, entry.source].join(" ").toLowerCase();
     return words.every((each) => text.includes(each)) && (!view.why || lossOf(entry.cells[view.label], view.why) > 0n);
   });
   const [column, order] = [sortedBy(), sortOrder()];
