@@ -213,13 +213,10 @@ def _loss_tables(judged: Sequence[Judged], several_allocators: bool) -> list[Tab
     from ra_opt.driver.losses import abridged
     from ra_opt.driver.review import review
     from ra_reports.standings import Comparison, function_key
-    from ra_reports.tables import LONGEST_NAME, function_names, worst_standings
+    from ra_reports.tables import function_names, worst_standings
 
     comparison = Comparison(row for _, rows in judged for row in rows)
-    names, by_key = (
-        function_names(comparison, LONGEST_NAME),
-        {function_key(each[1][0]): each for each in judged},
-    )
+    names, by_key = function_names(comparison), {function_key(each[1][0]): each for each in judged}
     rows: dict[str, list[list[str]]] = {"block": [], "value": []}
     for label in comparison.allocators:
         for standing in worst_standings(comparison, label)[:WORST]:

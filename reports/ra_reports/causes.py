@@ -47,7 +47,7 @@ _BY_KIND: dict[str, str] = {
     EditKind.SPILL: Cause.HOT_SPILLS,
     EditKind.RELOAD: Cause.HOT_RELOADS,
     EditKind.REMAT: Cause.HOT_CONSTANTS,
-    "swap": Cause.COPIES,
+    EditKind.SWAP: Cause.COPIES,
     "untied": Cause.COPIES,
     "frame": Cause.FRAME,
     "jump": Cause.JUMPS,

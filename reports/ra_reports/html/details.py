@@ -16,7 +16,7 @@ from ra_ir.allocation import Allocation
 from ra_ir.analysis.liveness import Liveness
 from ra_ir.cost import Charge, Objective, Prices
 from ra_ir.function import UNDEFINED, Function, Lane
-from ra_ir.machine import STACK
+from ra_ir.machine import STACK, EditKind
 from ra_ir.result import Result
 from ra_ir.source_map import Positions
 from ra_reports.attribution import Item, Webs, instruction_of, itemise
@@ -162,6 +162,8 @@ class _Details:
 
 def _describe(prices: Prices, charge: Charge) -> str:
     spell, edit = prices.function.machine.spell, charge.edit
+    if edit is not None and edit.kind is EditKind.SWAP:
+        return f"swap {' ↔ '.join(spell((unit,)) for unit in edit.target)}"
     if edit is not None:
         return f"{charge.what} {spell(edit.target)}" + (f" ← {spell(edit.source)}" if edit.source else "")
     if charge.unit is None:

@@ -6,7 +6,8 @@ const chosen = (key) => new URLSearchParams(location.hash.slice(1)).get(key);
 
 function addressWith(changes) {
   const keys = new URLSearchParams(location.hash.slice(1));
-  for (const [key, value] of Object.entries(changes)) value === null ? keys.delete(key) : keys.set(key, value);
+  for (const [key, value] of Object.entries(changes))
+    value === null ? keys.delete(key) : keys.set(key, value);
   return `#${keys}`;
 }
 
@@ -17,6 +18,8 @@ const addressOf = (entry, left = null) =>
 // A report that is made again may spell a file's folder in another way.
 function findFunction(symbol, file) {
   const namesakes = functions.filter((entry) => entry.symbol === symbol);
-  const alike = namesakes.filter((entry) => file === null || withoutFolders(entry.file) === withoutFolders(file));
+  const alike = namesakes.filter(
+    (entry) => file === null || withoutFolders(entry.file) === withoutFolders(file),
+  );
   return namesakes.find((entry) => entry.file === file) ?? (alike.length === 1 ? alike[0] : null);
 }

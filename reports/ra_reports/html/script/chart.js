@@ -23,9 +23,12 @@ class Chart {
       ondblclick: (event) => this.point(event) && on.open(this.cursor.bar, this.tickOf(event)),
     });
     const names = this.rows.map(({ name }, row) => svg("text", { y: TOP + row * ROW + 10 }, name));
-    this.node = html("figure", { class: "occupancy" },
+    this.node = html(
+      "figure",
+      { class: "occupancy" },
       html("figcaption", {}, label),
-      html("div", {}, svg("svg", { width: NAMES, height: this.height }, names), this.plot));
+      html("div", {}, svg("svg", { width: NAMES, height: this.height }, names), this.plot),
+    );
   }
 
   draw() {
@@ -33,7 +36,8 @@ class Chart {
     this.scale = Math.max(Math.floor(plot.getBoundingClientRect().width) / this.ticks, 2);
     const width = this.ticks * this.scale;
     const frame = this.rows.map(({ onStack }, row) =>
-      onStack ? svg("rect", { class: "stack", y: TOP + row * ROW, width, height: ROW }) : []);
+      onStack ? svg("rect", { class: "stack", y: TOP + row * ROW, width, height: ROW }) : [],
+    );
     let x = 0;
     for (const { name, instructions } of this.details.blocks) {
       const length = 2 * instructions.length * this.scale;
@@ -60,17 +64,23 @@ class Chart {
   // A large function has tens of thousands of bars, so only those in sight are drawn.
   drawBars() {
     const [left, right] = [this.plot.scrollLeft, this.plot.scrollLeft + this.plot.clientWidth];
-    const shapes = this.rows.map(({ bars }, row) => bars.map((bar, index) => {
-      const [[value, lane], shape] = [bar, this.shape(row, bar)];
-      if (shape.x + shape.width < left || shape.x > right) return [];
-      const keys = { "data-value": value, "data-row": row, "data-index": index };
-      const [x, text] = [Math.max(shape.x, left) + 2, this.details.values[value][1] ?? lane];
-      const fits = shape.x + shape.width - x > 6.5 * text.length;
-      return [
-        svg("rect", { ...shape, ...keys, fill: colourOf(value) }, svg("title", {}, this.describe(row, bar))),
-        fits ? svg("text", { class: "label", x, y: shape.y + 9 }, text) : [],
-      ];
-    }));
+    const shapes = this.rows.map(({ bars }, row) =>
+      bars.map((bar, index) => {
+        const [[value, lane], shape] = [bar, this.shape(row, bar)];
+        if (shape.x + shape.width < left || shape.x > right) return [];
+        const keys = { "data-value": value, "data-row": row, "data-index": index };
+        const [x, text] = [Math.max(shape.x, left) + 2, this.details.values[value][1] ?? lane];
+        const fits = shape.x + shape.width - x > 6.5 * text.length;
+        return [
+          svg(
+            "rect",
+            { ...shape, ...keys, fill: colourOf(value) },
+            svg("title", {}, this.describe(row, bar)),
+          ),
+          fits ? svg("text", { class: "label", x, y: shape.y + 9 }, text) : [],
+        ];
+      }),
+    );
     setChildren(this.bars, shapes);
     this.on.drawn();
   }
@@ -98,9 +108,10 @@ class Chart {
     if (!this.rows[row]) return;
     const [{ bars }, tick] = [this.rows[row], Math.max(this.cursor?.bar[2] ?? 0, inSight)];
     const distance = ([, , start, end]) => Math.max(start - tick, tick - end + 0.5, 0);
-    const bar = this.cursor && !down
-      ? (bars[bars.indexOf(this.cursor.bar) + across] ?? this.cursor.bar)
-      : bars.reduce((best, each) => (distance(each) < distance(best) ? each : best));
+    const bar =
+      this.cursor && !down
+        ? (bars[bars.indexOf(this.cursor.bar) + across] ?? this.cursor.bar)
+        : bars.reduce((best, each) => (distance(each) < distance(best) ? each : best));
     this.setCursor(row, bar);
     this.outline.scrollIntoView({ block: "nearest", inline: "nearest" });
   }

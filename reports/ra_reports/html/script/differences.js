@@ -30,8 +30,10 @@ function lossesPanel(details, { losses, best }, listing, goToLoss) {
 // What each side pays under each key, the largest difference first. The rows add up to the two costs.
 function differenceTable(heading, sides, pair, keyOf, nameOf, most) {
   const groups = pair.map(({ charges }) => Map.groupBy(charges, keyOf));
-  const all = [...new Set(groups.flatMap((each) => [...each.keys()]))].map((key) =>
-    ({ key, paid: groups.map((each) => costOf(each.get(key) ?? [])) }));
+  const all = [...new Set(groups.flatMap((each) => [...each.keys()]))].map((key) => ({
+    key,
+    paid: groups.map((each) => costOf(each.get(key) ?? [])),
+  }));
   const difference = ({ paid }) => paid[0] - paid[1];
   all.sort((a, b) => ascending(size(difference(b)), size(difference(a))));
   const row = (name, some) => {
@@ -52,7 +54,15 @@ function differencePanels(details, sides, pair, listing) {
   };
   const block = (number) => jump(() => goToBlock(number), details.blocks[number].name);
   return [
-    panel("kinds", "By kind", differenceTable("kind", sides, pair, ({ what }) => what, String, Infinity)),
-    panel("blocks", "By block", differenceTable("block", sides, pair, ({ place }) => place[0], block, LARGEST - 1)),
+    panel(
+      "kinds",
+      "By kind",
+      differenceTable("kind", sides, pair, ({ what }) => what, String, Infinity),
+    ),
+    panel(
+      "blocks",
+      "By block",
+      differenceTable("block", sides, pair, ({ place }) => place[0], block, LARGEST - 1),
+    ),
   ];
 }

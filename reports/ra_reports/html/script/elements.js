@@ -38,8 +38,17 @@ const joined = (parts) => parts.map((each, index) => (index ? [", ", each] : eac
 
 // The first `words` columns go to the left, and the rest hold numbers.
 function table(headers, rows, words, kind = null) {
-  const cells = (tag, row) => row.map((cell, index) => html(tag, { class: index < words ? "left" : "right" }, cell));
+  const cells = (tag, row) =>
+    row.map((cell, index) => html(tag, { class: index < words ? "left" : "right" }, cell));
   const body = rows.map((row) => html("tr", {}, cells("td", row)));
-  return html("div", { class: "wide" },
-    html("table", { class: kind }, html("thead", {}, html("tr", {}, cells("th", headers))), html("tbody", {}, body)));
+  return html(
+    "div",
+    { class: "wide" },
+    html(
+      "table",
+      { class: kind },
+      html("thead", {}, html("tr", {}, cells("th", headers))),
+      html("tbody", {}, body),
+    ),
+  );
 }

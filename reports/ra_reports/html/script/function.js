@@ -2,8 +2,11 @@
 
 async function unpack(packed) {
   const bytes = Uint8Array.from(atob(packed), (each) => each.charCodeAt(0));
-  const details = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
-  for (const { charges } of Object.values(details.allocations)) for (const each of charges) each.cost = BigInt(each.cost);
+  const details = await new Response(
+    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")),
+  ).json();
+  for (const { charges } of Object.values(details.allocations))
+    for (const each of charges) each.cost = BigInt(each.cost);
   return details;
 }
 
@@ -22,24 +25,57 @@ class FunctionView {
         choose({ cause: null });
         this.draw();
       };
-      const menu = html("select", { onchange, "aria-label": index ? "Right side" : "Left side" }, names.map((each) => option(each)));
+      const menu = html(
+        "select",
+        { onchange, "aria-label": index ? "Right side" : "Left side" },
+        names.map((each) => option(each)),
+      );
       menu.value = label;
       return html("div", {}, menu, this.costs[index]);
     };
-    this.all = html("input", { type: "checkbox", id: "unfold", onchange: () => this.listing.showAll(this.all.checked) });
+    this.all = html("input", {
+      type: "checkbox",
+      id: "unfold",
+      onchange: () => this.listing.showAll(this.all.checked),
+    });
     this.count = html("span", { id: "count", role: "status" });
     this.markText = html("span", { id: "marked" });
-    this.clear = html("button", { id: "clear", title: "Escape", onclick: () => this.mark(null) }, "Clear mark");
-    this.body = html("div", { onclick: ({ target }) => target.matches("span[data-value]") && this.mark(Number(target.dataset.value), true) });
-    this.node = html("div", {},
-      html("div", { id: "sides" },
-        html("p", { class: "controls" },
-          html("button", { id: "previous", title: "p", onclick: (event) => this.step(-1, event) }, "↑ Previous"),
+    this.clear = html(
+      "button",
+      { id: "clear", title: "Escape", onclick: () => this.mark(null) },
+      "Clear mark",
+    );
+    this.body = html("div", {
+      onclick: ({ target }) =>
+        target.matches("span[data-value]") && this.mark(Number(target.dataset.value), true),
+    });
+    this.node = html(
+      "div",
+      {},
+      html(
+        "div",
+        { id: "sides" },
+        html(
+          "p",
+          { class: "controls" },
+          html(
+            "button",
+            { id: "previous", title: "p", onclick: (event) => this.step(-1, event) },
+            "↑ Previous",
+          ),
           html("button", { id: "next", title: "n", onclick: (event) => this.step(1, event) }, "↓ Next"),
-          this.count, html("label", {}, this.all, "All lines"), this.markText, this.clear),
-        html("div", { class: "pair" }, this.sides.map(side))),
-      this.body);
-    this.resizing = new ResizeObserver(() => this.width === this.node.clientWidth || requestAnimationFrame(() => this.drawCharts()));
+          this.count,
+          html("label", {}, this.all, "All lines"),
+          this.markText,
+          this.clear,
+        ),
+        html("div", { class: "pair" }, this.sides.map(side)),
+      ),
+      this.body,
+    );
+    this.resizing = new ResizeObserver(
+      () => this.width === this.node.clientWidth || requestAnimationFrame(() => this.drawCharts()),
+    );
     this.resizing.observe(this.node);
   }
 
@@ -53,25 +89,43 @@ class FunctionView {
     units.sort(([first], [second]) => first - second);
     const said = html("p", { id: "said", role: "status" });
     this.listing = new Listing(details, pair, () => this.refresh());
-    this.charts = sides.map((label, side) => new Chart(details, label, units, {
-      mark: (value, toggle) => this.mark(value, toggle),
-      open: (bar, tick) => (this.mark(bar[0]), this.listing.goToBar(side, bar, tick)),
-      say: (text) => (said.textContent = text),
-      drawn: () => this.refresh(),
-      scrolled: (left) => this.charts.forEach(({ plot }) => Math.abs(plot.scrollLeft - left) < 1 || (plot.scrollLeft = left)),
-    }));
-    setChildren(this.body,
-      html("div", { class: "panels" },
+    this.charts = sides.map(
+      (label, side) =>
+        new Chart(details, label, units, {
+          mark: (value, toggle) => this.mark(value, toggle),
+          open: (bar, tick) => (this.mark(bar[0]), this.listing.goToBar(side, bar, tick)),
+          say: (text) => (said.textContent = text),
+          drawn: () => this.refresh(),
+          scrolled: (left) =>
+            this.charts.forEach(
+              ({ plot }) => Math.abs(plot.scrollLeft - left) < 1 || (plot.scrollLeft = left),
+            ),
+        }),
+    );
+    setChildren(
+      this.body,
+      html(
+        "div",
+        { class: "panels" },
         causesPanel(sides[0], entry.cells[sides[0]]),
         lossesPanel(details, pair[0], this.listing, (loss) => this.goToLoss(loss)),
-        differencePanels(details, sides, pair, this.listing)),
+        differencePanels(details, sides, pair, this.listing),
+      ),
       html("h2", {}, "Registers and slots"),
-      html("div", { class: "pair" }, this.charts.map((each) => each.node)),
+      html(
+        "div",
+        { class: "pair" },
+        this.charts.map((each) => each.node),
+      ),
       said,
-      html("p", { class: "note", id: "keys" },
+      html(
+        "p",
+        { class: "note", id: "keys" },
         "Click a bar or a value to mark it, and double-click a bar to go to its code. In a chart, the arrow keys move, ",
-        "Space marks and Enter goes to the code. Escape clears the mark, and n and p step through the differences."),
-      this.listing.node);
+        "Space marks and Enter goes to the code. Escape clears the mark, and n and p step through the differences.",
+      ),
+      this.listing.node,
+    );
     this.listing.showAll(this.all.checked);
     this.drawCharts();
   }
@@ -104,7 +158,8 @@ class FunctionView {
 
   refresh() {
     for (const each of this.node.querySelectorAll(".marked")) each.classList.remove("marked");
-    for (const each of this.node.querySelectorAll(`[data-value="${this.marked}"]`)) each.classList.add("marked");
+    for (const each of this.node.querySelectorAll(`[data-value="${this.marked}"]`))
+      each.classList.add("marked");
     const [name, variable] = this.details.values[this.marked] ?? [];
     this.markText.textContent = name ? `Marked: ${name}${variable ? ` (${variable})` : ""}` : "";
     this.clear.style.visibility = name ? "visible" : "hidden";
@@ -128,8 +183,13 @@ function functionHeading(entry) {
     html("h1", { tabindex: -1 }, entry.name),
     html("p", { class: "note" }, facts.filter(Boolean).join(" · ")),
     entry.demangled
-      ? html("details", { class: "note" },
-        html("summary", {}, "Full name and symbol"), html("p", {}, entry.demangled), html("p", {}, entry.symbol))
+      ? html(
+          "details",
+          { class: "note" },
+          html("summary", {}, "Full name and symbol"),
+          html("p", {}, entry.demangled),
+          html("p", {}, entry.symbol),
+        )
       : [],
     reasons.map(([label, cell]) => html("p", { class: "note" }, `${label}: ${cell.reason}`)),
     entry.details ? [] : html("p", {}, "There is no allocation to show."),
@@ -137,7 +197,8 @@ function functionHeading(entry) {
 }
 
 function missingFunction(symbol, file) {
-  const link = (entry) => html("li", {}, html("a", { href: addressOf(entry) }, `${entry.name}, from ${entry.file}`));
+  const link = (entry) =>
+    html("li", {}, html("a", { href: addressOf(entry) }, `${entry.name}, from ${entry.file}`));
   return [
     html("h1", { tabindex: -1 }, "No such function"),
     html("p", {}, `This report has no function ${symbol}${file ? ` from ${file}` : ""}.`),

@@ -12,7 +12,16 @@ class Listing {
     this.differences = this.rows.filter((row) => row.difference);
     this.body = html("tbody", {});
     const kind = details.lines.length ? "listing has-source" : "listing";
-    this.node = html("table", { class: kind }, html("colgroup", {}, [0, 1, 2].map(() => html("col", {}))), this.body);
+    this.node = html(
+      "table",
+      { class: kind },
+      html(
+        "colgroup",
+        {},
+        [0, 1, 2].map(() => html("col", {})),
+      ),
+      this.body,
+    );
     this.fold();
   }
 
@@ -23,7 +32,14 @@ class Listing {
     const inBlock = this.pair.map((each) => Map.groupBy(each.charges, ({ place }) => place[0]));
     let [tick, heading] = [0, null];
     const add = (kind, line, words, cell) => {
-      const row = { kind, line, tick, cell, index: this.rows.length, values: words.map((side) => side.map(([v]) => v)) };
+      const row = {
+        kind,
+        line,
+        tick,
+        cell,
+        index: this.rows.length,
+        values: words.map((side) => side.map(([v]) => v)),
+      };
       row.heading = heading = kind === "block" ? row : heading;
       this.rows.push(row);
       return row;
@@ -39,7 +55,10 @@ class Listing {
     };
     blocks.forEach((block, number) => {
       const total = (side) => costOf(inBlock[side].get(number) ?? []);
-      const title = () => [this.target(block.name, block.parameters), `  freq ${price(BigInt(block.frequency))}`];
+      const title = () => [
+        this.target(block.name, block.parameters),
+        `  freq ${price(BigInt(block.frequency))}`,
+      ];
       const cell = (side) => this.entry(title(), total(side) ? price(total(side)) : "");
       this.headings.push(add("block", null, [block.parameters, block.parameters], cell));
       addCharges(number, null, null);
@@ -48,7 +67,8 @@ class Listing {
         tick += 1;
         const words = instruction[1].flatMap(([, each]) => each);
         add("instruction", instruction[3], [words, words], (side) =>
-          this.entry(this.instruction(instruction, this.pair[side].locations[number][index])));
+          this.entry(this.instruction(instruction, this.pair[side].locations[number][index])),
+        );
         tick += 1;
       });
       block.edges.forEach(([target, words], index) => {
@@ -67,7 +87,8 @@ class Listing {
 
   words = (words, withVariables) => joined(words.map((each) => this.word(each, withVariables)));
   target = (name, words) => (words.length ? [name, "(", this.words(words, true), ")"] : name);
-  entry = (text, note = "", attributes = {}) => html("div", attributes, html("span", {}, text), html("b", {}, note));
+  entry = (text, note = "", attributes = {}) =>
+    html("div", attributes, html("span", {}, text), html("b", {}, note));
 
   charge({ text, words, what, cost }) {
     const named = words.length ? [text, ": ", this.words(words, true)] : text;
@@ -79,7 +100,9 @@ class Listing {
       const lanes = this.words(words, isDef);
       return [isDef, [words.length === 1 ? lanes : ["{", lanes, "}"], `@${locations[index]}`]];
     });
-    const [defs, uses] = [1, 0].map((kind) => spelt.filter(([isDef]) => isDef === kind).map(([, word]) => word));
+    const [defs, uses] = [1, 0].map((kind) =>
+      spelt.filter(([isDef]) => isDef === kind).map(([, word]) => word),
+    );
     return [defs.length ? [joined(defs), " = "] : [], `${opcode} `, joined([...uses, ...attributes])];
   }
 
@@ -91,13 +114,23 @@ class Listing {
 
   rowNode(row) {
     const attributes = { class: row.difference ? `${row.kind} differs` : row.kind, tabindex: -1 };
-    return html("tr", attributes, this.whereNode(row.line), [0, 1].map((side) => html("td", {}, row.cell(side))));
+    return html(
+      "tr",
+      attributes,
+      this.whereNode(row.line),
+      [0, 1].map((side) => html("td", {}, row.cell(side))),
+    );
   }
 
   sourceNode(line) {
     const { place, caller, text } = this.details.lines[line];
     const note = caller ? html("span", { class: "note" }, `  inlined at ${caller}`) : [];
-    return html("tr", { class: "source" }, this.whereNode(line), html("td", { colspan: 2 }, text ?? place, note));
+    return html(
+      "tr",
+      { class: "source" },
+      this.whereNode(line),
+      html("td", { colspan: 2 }, text ?? place, note),
+    );
   }
 
   foldNode(rows) {
@@ -108,7 +141,11 @@ class Listing {
     };
     const count = rows.filter((row) => row.difference).length;
     const text = `${counted(rows.length, "more line")}${count ? `, with ${counted(count, "difference")}` : ""}`;
-    return html("tr", { class: "fold" }, html("td", { colspan: 3 }, html("button", { class: "plain", onclick }, text)));
+    return html(
+      "tr",
+      { class: "fold" },
+      html("td", { colspan: 3 }, html("button", { class: "plain", onclick }, text)),
+    );
   }
 
   draw() {
@@ -122,7 +159,8 @@ class Listing {
       if (hidden.length) nodes.push(this.foldNode(hidden));
       if (hidden.length || row.kind === "block") [hidden, lastLine] = [[], null];
       const line = row === this.picked ? (this.pickedLine ?? row.line) : row.difference ? row.line : null;
-      if (line !== null && (line !== lastLine || row === this.picked)) nodes.push(this.sourceNode((lastLine = line)));
+      if (line !== null && (line !== lastLine || row === this.picked))
+        nodes.push(this.sourceNode((lastLine = line)));
       nodes.push((row.node ??= this.rowNode(row)));
     }
     setChildren(this.body, nodes, hidden.length ? this.foldNode(hidden) : []);

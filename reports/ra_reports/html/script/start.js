@@ -10,7 +10,9 @@ function showOverview() {
   if (!departure) return;
   const { scroll, link, row } = departure;
   departure = null;
-  (link?.isConnected ? link : byId("functions").rows[row]?.querySelector("a"))?.focus({ preventScroll: true });
+  (link?.isConnected ? link : byId("functions").rows[row]?.querySelector("a"))?.focus({
+    preventScroll: true,
+  });
   scrollTo(0, scroll);
 }
 
