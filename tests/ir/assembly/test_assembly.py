@@ -104,6 +104,7 @@ def test_a_fault_is_named_by_line_and_cause(saved, target, body, line, cause):
         ("aarch64", "ldr w<a>, [x0] | mov w0, w<a> | ret", r"ldr w0, \[x0\]\n// ra-opt removed"),
         ("x86_64", "sete %r<a>b | movl %r<a>d, %eax | ret", r"movl %\w+, %eax\n"),
         ("aarch64", "ldr q<a>, [x0] | st2 {v<a>.4s, v0.4s}, [x0] | ret", r"ldr q31.*\nst2 \{v31"),
+        ("aarch64", "ldr x<a>, [x2] | mov x2, x<a> | ret", r"ldr x2, "),
         ("aarch64", "fmov d<a>, x0 | fmov v<a>.d[1], x1 | str q<a>, [x2] | ret", r"d(\d+), x0\nfmov v\1\.d"),
         ("x86_64", "movq %rdi, %r<a> | movb $1, %r<a>b | addq %r<a>, (%rdi) | ret", r"ra-opt copy"),
         ("x86_64", "movzbl %dh, %r<a>d | movl %r<a>d, (%rdi) | ret", r"%dh, %e"),

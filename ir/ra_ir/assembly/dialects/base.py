@@ -136,7 +136,7 @@ class Dialect(ABC):
         self.system_arguments, self.system_clobbers = listed["system"], listed.get("system clobbers", [])
         self.tail_targets = listed["tail targets"]
         self.variadic = listed.get("variadic", [])
-        """Arguments that a function only passes on, unless it reads them."""
+        """Arguments that a function has only if it reads them, or may pass them on in a tail call."""
         self.link = listed.get("link", [])
         [self.frame_pointer] = listed["frame pointer"]
 

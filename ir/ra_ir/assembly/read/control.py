@@ -62,7 +62,7 @@ def build_graph(program: Program, routine: Routine, decoded: Mapping[Statement, 
             falls.update([len(nodes) - 1] if is_open else [])
             nodes.append(Node(program.label_names[each], each, last=each))
             is_open = True
-        elif each.kind is Kind.DIRECTIVE and DATA.fullmatch(each.word) and is_open:
+        elif is_open and _is_foreign(each):
             stops[len(nodes) - 1], is_open = each, False
         elif each.kind is Kind.INSTRUCTION:
             if not is_open:
@@ -101,6 +101,13 @@ def build_graph(program: Program, routine: Routine, decoded: Mapping[Statement, 
     return _reachable(program, nodes, stops)
 
 
+def _is_foreign(statement: Statement) -> bool:
+    """Whether it is data, or opens a fragment."""
+    if statement.kind is Kind.NOTE:
+        return "fragment" in statement.text.lower().split()
+    return statement.kind is Kind.DIRECTIVE and bool(DATA.fullmatch(statement.word))
+
+
 def _reachable(program: Program, nodes: list[Node], stops: Mapping[int, Statement]) -> list[Node]:
     reached = sorted(reverse_postorder([node.successors for node in nodes]))
     numbers = {old: new for new, old in enumerate(reached)}
@@ -119,9 +126,13 @@ def _reachable(program: Program, nodes: list[Node], stops: Mapping[int, Statemen
                     f"no path leads to {named.quoted()}; if a function starts there, say so by `.type`"
                 )
         elif number in stops and not (
-            last and (last.control is Control.CALL or re.fullmatch(program.dialect.trap, last.text))
+            last
+            and stops[number].kind is not Kind.NOTE
+            and (last.control is Control.CALL or re.fullmatch(program.dialect.trap, last.text))
         ):
             stop = stops[number]
+            if stop.kind is Kind.NOTE:
+                raise stop.refusal("a function that has a fragment can have no symbolic register outside it")
             if stop.kind is Kind.DIRECTIVE:
                 raise stop.refusal(
                     f"{stop.quoted()} is run as an instruction, and its registers are not known"
@@ -135,9 +146,9 @@ def _refuse_the_unknown(
     program: Program, routine: Routine, decoded: Mapping[Statement, Decoded], labels: Mapping[str, Statement]
 ) -> None:
     own = set(routine.statements)
+    if mark := program.variants.get(routine.name):
+        raise mark.refusal(f"{mark.quoted()} asks for another calling convention than the usual one")
     for each in routine.statements:
-        if each.kind is Kind.NOTE and "fragment" in each.text.lower().split() and not routine.is_fragment:
-            raise each.refusal("a function that has a fragment can have no symbolic register outside it")
         if each.word in (".cfi_lsda", ".code16", ".code32", ".reloc"):
             raise each.refusal(f"`{each.word}` is not supported")
         if each.kind is not Kind.NOTE and _LINKER_REWRITES.search(each.text):

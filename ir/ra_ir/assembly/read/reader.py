@@ -59,7 +59,7 @@ def read_routine(
     machine = dialect.machine
     if clobbered:
         machine = replace(machine, callee_saved=machine.callee_saved.difference(clobbered))
-    inputs = _inputs(dialect, routine, read_on_entry(successors, blocks), steps)
+    inputs = _inputs(dialect, routine, nodes, read_on_entry(successors, blocks), steps)
     saved_by_user = machine.callee_saved & inputs
     if routine.is_fragment:
         saved_by_user |= machine.callee_saved & {each for step in steps for each in step.variables(True)}
@@ -115,9 +115,11 @@ def _drop_or_refuse_restored(step: Step, preserved: frozenset[Unit]) -> None:
     step.roles = [each for each in step.roles if each.variables[0] not in preserved]
 
 
-def _inputs(dialect: Dialect, routine: Routine, read: set[Unit], steps: list[Step]) -> set[Unit]:
+def _inputs(
+    dialect: Dialect, routine: Routine, nodes: list[Node], read: set[Unit], steps: list[Step]
+) -> set[Unit]:
     if not routine.is_fragment:
-        passes_on = any(step.is_call or (step.roles[-1:] and _is_tail_call(step)) for step in steps)
+        passes_on = any(node.exits and node.control is not Control.RETURN for node in nodes)
         return read | {
             *dialect.arguments,
             *routine.lists.get("returns", ()),
@@ -129,12 +131,6 @@ def _inputs(dialect: Dialect, routine: Routine, read: set[Unit], steps: list[Ste
         reader = next(step for step in steps if unlisted[0] in step.variables(False))
         raise reader.statement.fault(f"{dialect.spell(unlisted[0])} is read, but is not among the inputs")
     return read | {*(stated or ()), *routine.lists.get("outputs", ())}
-
-
-def _is_tail_call(step: Step) -> bool:
-    return step.roles[-1].bits == WHOLE and not (
-        step.decoded and step.decoded.control in (None, Control.RETURN)
-    )
 
 
 def _unavailable(program: Program, steps: list[Step]) -> set[Unit]:

@@ -62,6 +62,7 @@ class Program:
             if each.word in (".globl", ".global", ".weak")
             for name in _SYMBOL.findall(each.rest)
         }
+        self.variants = {each.rest: each for each in statements if each.word.startswith(".variant_")}
         self.entries = self.exported | set(_unexported_functions(statements))
         self.routines = self._routines()
         self.functions = {

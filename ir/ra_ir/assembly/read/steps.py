@@ -1,7 +1,7 @@
 """Each instruction's operands, with those that the ABI gives to calls, returns and system calls.
 
 There are no signatures. So a call reads each argument register that holds anything, and a return each result
-register, unless a directive lists fewer.
+register, unless a directive lists others. Both also read one that was written outright for no other use.
 """
 
 import re
@@ -45,14 +45,25 @@ def make_steps(
     """For each block, its steps. The last is its terminator."""
     blocks = [[Step(each.statement, each, roles_of(assembler, each)) for each in node.code] for node in nodes]
     _require_one_bank(program, blocks)
+    steps = [step for block in blocks for step in block]
     written = {
         each for block in blocks for step in block for each in step.variables(True) if isinstance(each, int)
     }
+    never_read = written.difference(
+        *(step.variables(False) for step in steps),
+        *(step.variables(True) for step in steps if len(step.variables(True)) > 2),
+    )
     for node, block in zip(nodes, blocks):
         if node.control is None:
             block.append(Step(node.last or routine.statements[0]))
+        unread = set(never_read)
         for step in block:
-            _apply_abi(program, routine, node if step is block[-1] and node.exits else None, step, written)
+            defs, uses = set(step.variables(True)), set(step.variables(False))
+            unread.difference_update(uses)
+            unread |= written.intersection(defs - uses if len(defs) <= 2 else ())
+            exit = node if step is block[-1] and node.exits else None
+            _apply_abi(program, routine, exit, step, written, unread)
+            unread -= step.clobbers - never_read
             step.writes = step.clobbers | {each for each in step.variables(True) if isinstance(each, int)}
     return blocks
 
@@ -71,15 +82,19 @@ def _require_one_bank(program: Program, blocks: list[list[Step]]) -> None:
                     )
 
 
-def _apply_abi(program: Program, routine: Routine, exit: Node | None, step: Step, written: set[Unit]) -> None:
+def _apply_abi(
+    program: Program, routine: Routine, exit: Node | None, step: Step, written: set[Unit], unread: set[Unit]
+) -> None:
+    """`written` has all that the routine writes outright, and `unread` what it has just written in vain."""
     dialect, decoded = program.dialect, step.decoded
     read, results = list[Unit](), list[Unit]()
+    meant = sorted(unread - dialect.machine.callee_saved - {dialect.stack_pointer})
     if exit and routine.is_fragment:
         read = routine.lists.get("outputs", [])
     elif exit and exit.control is Control.RETURN:
-        read = routine.lists.get("returns", dialect.results)
+        read = routine.lists.get("returns", [*dialect.results, *meant])
     elif exit or step.is_call:
-        read = [*dialect.arguments, *dialect.variadic]
+        read = [*dialect.arguments, *dialect.variadic, *meant]
         callee = target_of(program, decoded) if decoded else exit and exit.leaves_to
         if callee in program.functions:  # It may have a convention of its own.
             read += sorted(written - {dialect.stack_pointer, *dialect.link} - dialect.machine.reserved)

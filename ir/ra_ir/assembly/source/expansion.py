@@ -47,20 +47,20 @@ def preprocess(assembler: Assembler, path: Path, flags: Sequence[str]) -> tuple[
     own, lines, places = read_file(path).split("\n"), list[str](), list[Place]()
     command = [f"--target={assembler.triple}", *flags, "-E", "-C", "-x", "assembler-with-cpp"]
     output = assembler.llvm.run("clang", [*command, str(path.absolute())]).decode(errors="replace")
-    main, is_main, number = None, True, 1
-    for line in output.replace("\r", "").split("\n"):
-        if marker := re.fullmatch(r'# (\d+) "(.*)"[ \d]*', line):
-            main = main or marker[2]
-            is_main = marker[2] == main
-            number = int(marker[1]) if is_main else number
-        elif is_main or line.strip():
-            same = (
-                is_main and number <= len(own) and "".join(own[number - 1].split()) == "".join(line.split())
-            )
-            lines.append(own[number - 1] if same else line)
+    pieces, number = re.split(r'(?m)^# (\d+) "(.*)"[ \d]*\n', output.replace("\r", "")), 1
+    for start, file, text in zip(pieces[1::3], pieces[2::3], pieces[3::3]):
+        if file != pieces[2]:  # Of a header, only the statements stay.
+            included = [_spelt(assembler, each) for each in split(text, assembler.dialect)]
+            lines += included
+            places += [Place(number)] * len(included)
+            continue
+        number = int(start)
+        for line in text.split("\n")[:-1]:
+            is_same = "".join(own[number - 1 : number]).split() == line.split()
+            lines.append("".join(own[number - 1 : number]) if is_same else line)
             places.append(Place(number))
-            number += is_main
-    return "\n".join(lines), places
+            number += 1
+    return "\n".join([*lines, ""]), [*places, Place(number)]
 
 
 def make_listing(assembler: Assembler, text: str, places: Sequence[Place] | None = None) -> Listing:
@@ -182,7 +182,12 @@ def _written_out(
         line, done = line + count, site.last.after
         pieces += [kept, "\n".join(as_comment(each, dialect, "expanded") for each in gone.split("\n"))]
         for each in site.statements:
-            forms = {Kind.LABEL: f"{each.text}:", Kind.NOTE: f"\t{dialect.comment} ra-opt: {each.text}"}
-            pieces.append("\n" + forms.get(each.kind, f"\t{each.text}"))
+            pieces.append("\n" + _spelt(assembler, each))
             moved.append(each.place)
     return "".join([*pieces, text[done:]]), [*moved, *places[line + 1 :]]
+
+
+def _spelt(assembler: Assembler, statement: Statement) -> str:
+    if statement.kind is Kind.NOTE:
+        return f"\t{assembler.dialect.comment} ra-opt: {statement.text}"
+    return f"{statement.text}:" if statement.kind is Kind.LABEL else f"\t{statement.text}"
