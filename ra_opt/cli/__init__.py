@@ -12,7 +12,7 @@ from ra_ir.errors import InputError, RaError
 from ra_opt.driver.workers.collector import collect_seldom
 from ra_reports.render import printable
 
-MODULES = "allocate", "compare", "check", "cc", "batch", "report", "kernel"
+MODULES = "allocate", "compare", "check", "reduce", "cc", "batch", "report", "kernel"
 EPILOG = """\
 exit status: 0 when every function has a checked allocation; 1 when one has none, or a check
 failed; 2 for bad input or usage. Try `ra-opt COMMAND --help`."""

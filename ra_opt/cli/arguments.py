@@ -34,6 +34,13 @@ def add_common(parser: argparse.ArgumentParser) -> None:
     add("--machine", metavar="NAME|FILE", help="for .ra, .json and regalloc2's log, the machine")
     add("--stack-slots", type=int, metavar="N", help="the size of the stack, in place of the machine's")
     add("--registers", type=int, metavar="K", help="for a graph file, how many registers there are")
+    add_compiling(add)
+    add("--through-mir", action="store_true", help="go through LLVM 19's MIR text, not through the plugin")
+    add_allocation(parser, jobs="one for each core")
+    add_printing(parser)
+
+
+def add_compiling(add: Callable[..., object]) -> None:
     add("--target", metavar="TRIPLE", help="the target to compile for, such as riscv64-linux-gnu")
     add(
         "--cflags",
@@ -43,9 +50,6 @@ def add_common(parser: argparse.ArgumentParser) -> None:
         help="for C and C++, options for clang",
     )
     add("--llvm", metavar="VERSION|PREFIX", help="which LLVM compiles: 19 to 22, or the folder of a build")
-    add("--through-mir", action="store_true", help="go through LLVM 19's MIR text, not through the plugin")
-    add_allocation(parser, jobs="one for each core")
-    add_printing(parser)
 
 
 def add_choice(add: Callable[..., object]) -> None:

@@ -72,9 +72,10 @@ class PluginModule(Recording):
     def __init__(
         self, file: str, ir: str, triple: str, llvm: Llvm, llc_flags: Sequence[str], warnings: Sequence[str]
     ) -> None:
-        self.file, self.triple, self.llvm, self._ir = file, triple, llvm, ir
-        self._command = [llvm.tool("llc"), f"-load={build_plugin(llvm)}", *tools.llc_options(triple)]
-        self._command += [*llc_flags, "-x", "ir", "-o", "-"]
+        self.file, self.triple, self.llvm, self.ir = file, triple, llvm, ir
+        self._llc_flags, self.llc_options = llc_flags, [*tools.llc_options(triple), *llc_flags]
+        self._command = [llvm.tool("llc"), f"-load={build_plugin(llvm)}", *self.llc_options]
+        self._command += ["-x", "ir", "-o", "-"]
         self.warnings = earlier = list(warnings)
         super().__init__(file, self._record([_choosing("greedy")]))
         self.warnings = earlier
@@ -93,10 +94,19 @@ class PluginModule(Recording):
 
     def survey(self, ir: str | None = None) -> None:
         """Learn source lines from the module's debug information, or from that of `ir`, which is its twin."""
-        if "!DISubprogram" in (ir := ir or self._ir):
+        if "!DISubprogram" in (ir := ir or self.ir):
             answers = plugin.survey([*self._command, plugin.SURVEY_OPTION, "-filetype=null"], ir.encode())
             for name, each in self.records.items():
                 self.records[name] = each.with_survey(answers)
+
+    def with_ir(self, ir: str) -> "PluginModule":
+        """Other IR, compiled in the same way."""
+        return PluginModule(self.file, ir, self.triple, self.llvm, self._llc_flags, ())
+
+    def extracted(self, name: str) -> str:
+        """The IR of one function and what it refers to, without debug information."""
+        alone = self.llvm.run("llvm-extract", [f"--func={name}", "-"], self.ir.encode())
+        return self.llvm.run("opt", ["-S", "-strip-debug", "-"], alone).decode(errors="replace")
 
     def require_resumable(self) -> None:
         """Nothing stands in the way: llc never stops half way, as it does for MIR text."""
@@ -109,7 +119,7 @@ class PluginModule(Recording):
         if unknown := sorted(allocations.keys() - {each.name for each in self.functions}):
             raise InputError(f"it has no function {unknown[0]} to allocate", self.file)
         done = plugin.run(
-            [*self._command, *_writing(path)], lambda each: allocations.get(each.name), self._ir.encode()
+            [*self._command, *_writing(path)], lambda each: allocations.get(each.name), self.ir.encode()
         )
         self._require_success(done)
         for name, record in self.records.items():
@@ -119,12 +129,12 @@ class PluginModule(Recording):
         Path(path).write_bytes(done.process.stdout)
 
     def write_baseline(self, name: str, path: str | Path) -> None:
-        done = plugin.run([*self._command, _choosing(name), *_writing(path)], stdin=self._ir.encode())
+        done = plugin.run([*self._command, _choosing(name), *_writing(path)], stdin=self.ir.encode())
         self._require_success(done)
         Path(path).write_bytes(done.process.stdout)
 
     def _record(self, flags: Sequence[str]) -> list[plugin.Record]:
-        done = plugin.run([*self._command, *flags, "-filetype=null"], stdin=self._ir.encode())
+        done = plugin.run([*self._command, *flags, "-filetype=null"], stdin=self.ir.encode())
         errors = [
             each for each in done.process.stderr.decode(errors="replace").splitlines() if "error:" in each
         ]
@@ -138,7 +148,7 @@ class PluginModule(Recording):
             try:
                 require_success("llc", done.process.returncode, done.process.stderr, self._warn)
             except InputError as error:
-                raise tools.explained(error, self.llvm, self._ir) from None
+                raise tools.explained(error, self.llvm, self.ir) from None
 
     def _warn(self, said: str) -> None:
         if (warning := f"llc says:\n{said}") not in self.warnings:
