@@ -13,6 +13,7 @@ from benchmarks.corpus_tables import corpus_tables, correctness_tables
 from benchmarks.project import measure_project, project_tables
 from benchmarks.proof_tables import proof_tables
 from benchmarks.proofs import measure_proofs
+from benchmarks.reducing import WORST, measure_reduce, reduce_tables
 from benchmarks.scaling import SHAPES, measure_scaling, scaling_tables
 from benchmarks.side_by_side import FAMILIES, measure_slothy, slothy_tables
 from benchmarks.stock_assembly import SETS, assembly_tables, measure_assembly
@@ -31,7 +32,7 @@ OWN_ALLOCATORS = ["optimal", "irc", "linear-scan"]
 
 def _tables(out: Path) -> Iterator[Table]:
     kinds = ["proofs", "corpus", "extra", "csmith", "builds", "project", "text-size"]
-    kinds += ["scaling", "speed", "batch", "slothy", "assembly", "z3"]
+    kinds += ["reduce", "scaling", "speed", "batch", "slothy", "assembly", "z3"]
     stored = {kind: records.load(out, kind) for kind in kinds}
     hosts = sorted({record["host"] for each in stored.values() for record in each})
     if not hosts:
@@ -45,6 +46,7 @@ def _tables(out: Path) -> Iterator[Table]:
     yield from builds_tables(stored["builds"])
     yield from text_size_tables(stored["text-size"])
     yield from project_tables(stored["project"])
+    yield from reduce_tables(stored["reduce"])
     yield from scaling_tables(stored["scaling"])
     yield from z3_tables(stored["z3"])
     yield from speed_tables(stored["speed"])
@@ -76,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     builds = command("builds", measure_builds, "build programs by ra-opt cc, and run them")
     project = command("project", measure_project, "collect Lua, search it, and build it again")
     text = command("text-size", measure_text_size, "hold the size of the code against a stock build's")
+    reduce = command("reduce", measure_reduce, "shrink the functions of Lua where greedy loses most")
     speed = command("speed", measure_speed, "time --help, and irc on the corpus")
     batch = command("batch", measure_batch, "time a batch with one job and with two")
     scaling = command("scaling", measure_scaling, "measure each phase at two sizes")
@@ -119,6 +122,8 @@ def _parser() -> argparse.ArgumentParser:
     for each in builds, project:
         each.add_argument("--llvm", nargs="+", default=["19", "22"], metavar="VERSION|PREFIX")
     project.add_argument("--lua", type=Path, required=True, metavar="DIR", help="the folder of Lua's sources")
+    reduce.add_argument("--lua", type=Path, required=True, metavar="DIR", help="the folder of Lua's sources")
+    reduce.add_argument("--functions", nargs="+", default=WORST, metavar="FILE:NAME")
     project.add_argument("--jobs", type=int, default=cores())
     text.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
     text.add_argument("--programs", nargs="*", choices=CORPUS, default=LIBRARIES)

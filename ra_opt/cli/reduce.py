@@ -114,7 +114,8 @@ def _summary(found: "Measured") -> str:
     best = "the optimum" if found.best.gap == 0 else "the best allocation found"
     return (
         f"{found.greedy.instructions:,} instructions; greedy costs {number(found.greedy.cost)} and {best} "
-        f"{number(found.best.cost)}, a loss of {number(from_thousandths(found.loss))}; largest cause: {found.cause}"
+        f"{number(found.best.cost)}, a loss of {number(from_thousandths(found.loss))}; "
+        f"largest cause: {found.cause}"
     )
 
 

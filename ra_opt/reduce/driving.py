@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from ra_ir.llvm.plugin.compilation import socket_folder
 from ra_ir.llvm.toolchain.installation import Llvm, require_success
 
 PASSES = (
@@ -24,9 +24,8 @@ _TICK = 0.1
 
 
 def run_llvm_reduce(llvm: Llvm, ir: str, is_interesting: Callable[[str], bool], deadline: float) -> bool:
-    """Whether it ended by itself, before the `deadline`. Its result is the last candidate that was accepted."""
-    # The path of a socket must be short, which that of the user's folder for temporary files may not be.
-    with TemporaryDirectory(dir="/tmp") as name, socket.socket(socket.AF_UNIX) as listener:
+    """Whether it ended before the `deadline`. Its result is the last candidate that was accepted."""
+    with socket_folder() as name, socket.socket(socket.AF_UNIX) as listener:
         folder = Path(name)
         (folder / "input.ll").write_text(ir, encoding="utf-8")
         listener.bind(str(folder / "socket"))

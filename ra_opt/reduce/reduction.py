@@ -74,7 +74,7 @@ class Reduction:
         self.least_loss = max(1, math.ceil(keep * self.original.loss))
         self.accepted: list[Candidate] = []
         self.tests = 0
-        self._better: dict[str, Allocation | None] = {}
+        self._better: dict[tuple[str, Allocation], Allocation | None] = {}
         """By the fingerprint of a function and greedy's allocation. Many candidates compile to the same."""
         self._limit = min(FIRST_LIMIT, options.time_limit)
 
@@ -100,8 +100,10 @@ class Reduction:
 
     def result(self) -> Measured:
         """The smallest candidate that still has the cause once it is searched in full."""
-        latest = {_identity(each): each for each in self.accepted}
-        for each in sorted(reversed(latest.values()), key=lambda each: each.function.size):
+        latest: dict[object, Candidate] = {}
+        for each in reversed(self.accepted):
+            latest.setdefault(_identity(each), each)
+        for each in sorted(latest.values(), key=lambda each: each.function.size):
             alone = self._read(each.module.extracted(self.name))
             found = self._measure(
                 replace(alone, better=each.better) if alone.function == each.function else alone
@@ -165,8 +167,8 @@ class Reduction:
         return better if largest.cause == self.original.cause else None
 
 
-def _identity(candidate: Candidate) -> str:
-    return candidate.module.records[candidate.function.name].fingerprint + str(hash(candidate.greedy))
+def _identity(candidate: Candidate) -> tuple[str, Allocation]:
+    return candidate.module.records[candidate.function.name].fingerprint, candidate.greedy
 
 
 def _exits(function: Function) -> int:

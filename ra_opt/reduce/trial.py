@@ -13,7 +13,7 @@ from ra_opt.search import Search
 from ra_opt.solvers.budget import OutOfTime
 
 NEAR = 0.2
-"""An allocation has the optimum's causes, more or less, once it is within this share of the loss of the bound."""
+"""Once the bound is within this share of the loss, an allocation is taken to have the optimum's causes."""
 
 
 @dataclass(kw_only=True)

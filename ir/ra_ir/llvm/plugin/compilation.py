@@ -79,6 +79,11 @@ def survey(command: Sequence[str], stdin: bytes | None = None) -> dict[tuple[str
     return session.answers
 
 
+def socket_folder() -> TemporaryDirectory[str]:
+    """A temporary folder whose path is short enough for a socket."""
+    return TemporaryDirectory(dir=None if len(os.fsencode(gettempdir())) < _LONG_PATH else "/tmp")
+
+
 def _complaint(process: subprocess.CompletedProcess[bytes]) -> str:
     lines = process.stderr.decode(errors="replace").splitlines()
     telling = (line for word in ("Bad machine code", "Assertion", "error") for line in lines if word in line)
@@ -116,7 +121,7 @@ class _Session:
         self.planned: list[str] = []
         # The listener closes first, so that a compiler which is left waiting by an exception ends.
         with (
-            TemporaryDirectory(dir=None if len(os.fsencode(gettempdir())) < _LONG_PATH else "/tmp") as folder,
+            socket_folder() as folder,
             ThreadPoolExecutor(1) as pool,
             socket.socket(socket.AF_UNIX) as listener,
         ):
