@@ -286,8 +286,14 @@ class Network:
         for lane in list(live) if clobbering else ():
             if self._lost(instruction, lane):
                 requirements.setdefault(lane, [])
+        # A call's result register is lost, listed as a clobber or not. Else it would pass for a survivor.
+        overwritten = 0
+        for each in defs if clobbering else ():
+            if each.usable.bit_count() == 1 and each.requirements[0].operand.stack_price is None:
+                overwritten |= each.usable
         for lane, wanted in requirements.items():
             point, lost = self._point(lane, instant, block), self._lost(instruction, lane)
+            lost |= overwritten & point.usable if lost else 0
             point.requirements = wanted
             if not wanted:
                 point.usable &= ~lost
