@@ -8,7 +8,7 @@ from ra_ir.errors import InputError
 from ra_ir.formats.machines import with_stack_slots
 from ra_ir.llvm.toolchain.installation import find_llvm
 from ra_opt.driver.job import Refusal
-from ra_opt.driver.source import Source
+from ra_opt.driver.source import Content, Source
 from ra_opt.options import Reading
 
 
@@ -21,5 +21,5 @@ def read_assembly(path: Path, reading: Reading) -> Source:
         replace(each, machine=with_stack_slots(each.machine, reading.stack_slots))
         for each in map(file.function, file.readings)
     ]
-    contents = *functions, *(Refusal(*each) for each in file.refusals)
+    contents: tuple[Content, ...] = (*functions, *(Refusal(*each) for each in file.refusals))
     return Source(file.file, contents, assembly=file)

@@ -68,12 +68,12 @@ class X8664(Dialect):
     refused = (
         r"INT|INTO|SYS.*|IRET.*|ENTER|LOOP.*|F?X(SAVE|RSTOR).*|XBEGIN.*|VM[A-Z]*CALL|VMFUNC|ENCL.|GETSEC|"
         r"(PUSH|POP)(16.*|F16|2.*|P.*|[FG]S.*)|POP64rmm|.*_PREFIX|AESENCWIDE.*|AESDECWIDE.*|ENCODEKEY.*|"
-        r"V4F.*|VP4.*|VP2INTERSECT.*|XCRYPT.*|XSHA.*|XSTORE|MONTMUL"
+        r"V4F.*|VP4.*|VP2INTERSECT.*|XCRYPT.*|XSHA.*|XSTORE|MONTMUL|CMPXCHG\d+rr"
     )
     harmless = (
         r"NOOP.*|[LMS]FENCE|PAUSE|TRAP|INT3|HLT|WAIT|SERIALIZE|XEND|XABORT|CL[ID]|ST[ID]|F.*|.*_F|MMX.*"
     )
-    merging = r"BS[FR]\d+r[rm]|CMPXCHG\d+rr|L(AR|SL)\d+r[rm]"
+    merging = r"BS[FR]\d+r[rm]|L(AR|SL)\d+r[rm]"
     inserting = (
         r"V?(CVT(U?SI(64)?2S[SD]|SS2SD|SD2SS)|(SQRT|RCP|RSQRT|ROUND|RNDSCALE)S[SD]|PINSR|INSERT|"
         r"MOV(S[SD]Z?rr|[HL]+P)|P?UNPCK|P?GATHER).*"

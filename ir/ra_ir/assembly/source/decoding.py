@@ -314,6 +314,8 @@ def _without_idiom(dialect: Dialect, decoded: Decoded, defs: list[Role], uses: l
     part = decoded.parts[0]
     sources = [name for kind, name in part.operands[1:] if kind == "Reg"]
     is_plain = all(kind == "Reg" or value == "0" for kind, value in part.operands)
+    if re.fullmatch(r"VPTERNLOG.Z\d*rri", part.opcode) and part.operands[-1][1] in ("0", "255"):
+        return defs + [replace(each, need=Need.WEAK) for each in uses]  # All zeros, or all ones.
     if not (is_plain and len(defs) == 1 and len(sources) == 2 and re.fullmatch(dialect.idioms, part.opcode)):
         return defs + uses
     [result] = defs
