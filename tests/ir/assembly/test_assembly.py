@@ -103,6 +103,11 @@ def test_a_fault_is_named_by_line_and_cause(saved, target, body, line, cause):
         ("aarch64", "mov w<a>, w0 | add w0, w<a>, #1 | ret", r"removed: mov a, w0\nadd w0, w0"),
         ("aarch64", "ldr w<a>, [x0] | mov w0, w<a> | ret", r"ldr w0, \[x0\]\n// ra-opt removed"),
         ("x86_64", "vpternlogd $255, %zmm<a>, %zmm<a>, %zmm<a> | vmovups %zmm<a>, (%rdi) | ret", r"255, %z"),
+        (
+            "x86_64",
+            ".intel_syntax noprefix | movsx r<a>, edi | lea rax, [r<a> + 1] | ret",
+            r"movsx r\w+, edi",
+        ),
         ("x86_64", "sete %r<a>b | movl %r<a>d, %eax | ret", r"movl %\w+, %eax\n"),
         ("aarch64", "ldr q<a>, [x0] | st2 {v<a>.4s, v0.4s}, [x0] | ret", r"ldr q31.*\nst2 \{v31"),
         ("aarch64", "ldr x<a>, [x2] | mov x2, x<a> | ret", r"ldr x2, "),

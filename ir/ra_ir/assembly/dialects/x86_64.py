@@ -111,6 +111,10 @@ class X8664(Dialect):
     def unlisted(self, text: str) -> list[Unit]:
         return [_RCX] if re.match(r"rep\w* (?!ret)", text) else []
 
+    def probe_text(self, text: str) -> str:
+        """GNU's assembler takes `movsx` from 32 bits in Intel syntax, and LLVM's does not."""
+        return re.sub(r"(?i)^movsx(?=\s+r\w+\s*,\s*(e[a-z]{2}\b|r\d+d\b|dword\b))", "movsxd", text)
+
     def motion(self, text: str) -> Motion:
         if match := re.fullmatch(r"(add|sub)q \$(-?\d+), (%\w+)", text):
             unit, amount = self.unit(match[3]), int(match[2])
