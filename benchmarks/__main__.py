@@ -10,6 +10,8 @@ from benchmarks.builds import PROCESSORS, builds_tables, measure_builds
 from benchmarks.commands import batch_tables, measure_batch, measure_speed, speed_tables
 from benchmarks.corpus import measure_corpus, measure_csmith
 from benchmarks.corpus_tables import corpus_tables, correctness_tables
+from benchmarks.final import measure_final
+from benchmarks.final.tables import final_tables
 from benchmarks.project import measure_project, project_tables
 from benchmarks.proof_tables import proof_tables
 from benchmarks.proofs import measure_proofs
@@ -31,7 +33,7 @@ OWN_ALLOCATORS = ["optimal", "irc", "linear-scan"]
 
 
 def _tables(out: Path) -> Iterator[Table]:
-    kinds = ["proofs", "corpus", "extra", "csmith", "builds", "project", "text-size"]
+    kinds = ["proofs", "final", "corpus", "extra", "csmith", "builds", "project", "text-size"]
     kinds += ["reduce", "scaling", "speed", "batch", "slothy", "assembly", "z3"]
     stored = {kind: records.load(out, kind) for kind in kinds}
     hosts = sorted({record["host"] for each in stored.values() for record in each})
@@ -39,6 +41,7 @@ def _tables(out: Path) -> Iterator[Table]:
         raise InputError("nothing has been measured into this folder", str(out))
     yield Table("Measured on", ["machine and versions"], [[host] for host in hosts])
     yield from proof_tables(stored["proofs"])
+    yield from final_tables(stored["final"])
     yield from corpus_tables(stored["corpus"])
     yield from correctness_tables("The corpus under qemu", stored["corpus"])
     yield from correctness_tables("edge.c and neon.c under qemu", stored["extra"])
@@ -73,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
         return each
 
     proofs = command("proofs", measure_proofs, "search each function, and hold it against greedy")
+    final = command("final", measure_final, "price, count and time the code that those searches make")
     corpus = command("corpus", measure_corpus, "allocate the corpus, and run it")
     csmith = command("csmith", measure_csmith, "allocate fresh csmith programs, and run them")
     builds = command("builds", measure_builds, "build programs by ra-opt cc, and run them")
@@ -89,10 +93,10 @@ def _parser() -> argparse.ArgumentParser:
 
     for each in corpus, csmith, speed, batch, z3:
         each.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS[:1])
-    for each in proofs, corpus, builds, speed, batch, z3:
+    for each in proofs, final, corpus, builds, speed, batch, z3:
         further = ("edge", "neon", "json") if each is builds else ("edge", "neon")
         each.add_argument("--programs", nargs="*", choices=(*CORPUS, *further), default=CORPUS)
-    limits = {proofs: 10, corpus: 10, csmith: 1, builds: 0.2, project: 1, batch: 1, z3: 10}
+    limits = {proofs: 10, final: 10, corpus: 10, csmith: 1, builds: 0.2, project: 1, batch: 1, z3: 10}
     for each, seconds in limits.items():
         each.add_argument("--time-limit", type=float, default=seconds, metavar="SECONDS")
     for each in corpus, csmith, speed:
@@ -107,6 +111,9 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--joining", action="store_true", help="let idle cores join the open searches")
     proofs.add_argument("--sets", nargs="+", choices=(*TARGETS, LUA, WASM), default=TARGETS[:1])
     proofs.add_argument("--lua", type=Path, metavar="DIR", help="the folder of Lua's sources")
+    final.add_argument("--sets", nargs="+", choices=(*TARGETS, LUA), default=TARGETS[:1])
+    final.add_argument("--rounds", type=int, default=20, help="of native timing, each with its own layout")
+    final.set_defaults(lua=None)
     proofs.add_argument("--jobs", type=int, default=cores())
     proofs.add_argument(
         "--unproved-of", type=float, metavar="SECONDS", help="search only what the run at this limit left"

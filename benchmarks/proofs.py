@@ -8,6 +8,7 @@ import hashlib
 import pickle
 import platform
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cache
@@ -34,7 +35,7 @@ ALLOCATORS = OPTIMAL, GREEDY
 def measure_proofs(arguments: argparse.Namespace) -> bool:
     """Whether no row is an error. Bad arguments for any set are refused before the first search."""
     carried = {name: _proved_before(arguments, name) for name in arguments.sets}
-    files = {name: _ir_of(arguments, name) for name in arguments.sets}
+    files = {name: ir_of(arguments, name) for name in arguments.sets}
     passed = [_measure(arguments, name, files[name], carried[name]) for name in arguments.sets]
     return all(passed)
 
@@ -54,15 +55,23 @@ def _measure(
         for job in plan(source, (OPTIMAL, baseline), options)
         if (file.stem, job.problem.name) not in done
     }
-    rows = list(carried)
+    rows, searched = list(carried), defaultdict[str, dict[str, list[Result]]](dict)
     with python_peaks() as peaks:
         for job, results in run_locally(list(programs), arguments.jobs, arguments.joining):
             rows += (each.to_json() | {"file": programs[job]} for each in results)
+            searched[programs[job]][job.problem.name] = results
             _tell_if_unproved(job, *results)
     setting = {key: getattr(arguments, key) for key in ("time_limit", "jobs", "joining", "unproved_of")}
     record = {"set": name, **setting, "rows": rows, "peak_worker": max(peaks.values(), default=0)}
     records.store(arguments.out, KIND, _record_name(name, arguments.time_limit, arguments.joining), record)
+    if not carried:
+        results_file(arguments.out, name, arguments.time_limit).write_bytes(pickle.dumps(dict(searched)))
     return all(row["status"] != Status.ERROR for row in rows)
+
+
+def results_file(out: Path, name: str, time_limit: float) -> Path:
+    """Where the rows of a whole run are kept with their allocations, by file and function."""
+    return out / KIND / f"{name}-{time_limit:g}s.pickle"
 
 
 def _tell_if_unproved(job: Job, ours: Result, theirs: Result) -> None:
@@ -91,7 +100,7 @@ def _proved_before(arguments: argparse.Namespace, name: str) -> list[records.Rec
     raise InputError(f"it has no run of {_record_name(name, shorter, arguments.joining)}", str(arguments.out))
 
 
-def _ir_of(arguments: argparse.Namespace, name: str) -> list[Path]:
+def ir_of(arguments: argparse.Namespace, name: str) -> list[Path]:
     if name == LUA:
         return build_lua_ir(arguments.out, arguments.lua)
     if name == WASM:
