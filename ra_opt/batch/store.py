@@ -191,7 +191,7 @@ def digest(content: object) -> str:
 
 
 def source_digest(function: Function) -> str | None:
-    return function.source and digest(msgspec.to_builtins(function.source))
+    return digest(msgspec.to_builtins(function.source)) if function.source else None
 
 
 def _lines(results: Sequence[Result]) -> str:
