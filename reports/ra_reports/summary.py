@@ -9,6 +9,7 @@ from statistics import median
 from ra_ir.amounts import from_thousandths, to_thousandths
 from ra_ir.cost import Objective
 from ra_ir.result import Result, Space
+from ra_reports.causes import PAID_FOR
 from ra_reports.render import counted, listed, percent, percent_range
 from ra_reports.standings import OPTIMISER, Comparison, FunctionKey, Standing, Total, function_key
 
@@ -112,6 +113,14 @@ def gap_parts(standing: Standing) -> list[tuple[str, int]]:
     if sum(amount for _, amount in found) != cost - best:
         found = [(NOT_ANALYSED, cost - best)]
     return [each for each in (*found, (NOT_PROVED, best - bound)) if each[1]]
+
+
+def named_parts(standing: Standing) -> list[tuple[str, int]]:
+    """`gap_parts`, with no blame in the names of those that are negative."""
+    return [
+        (cause if amount > 0 else f"the best pays more for {PAID_FOR.get(cause, cause)}", amount)
+        for cause, amount in gap_parts(standing)
+    ]
 
 
 def overalls(comparison: Comparison, space: Space) -> list[Overall]:

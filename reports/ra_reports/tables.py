@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from ra_ir.amounts import excess
+from ra_ir.amounts import excess, from_thousandths
 from ra_ir.result import Result, ResultCause, Space
 from ra_ir.symbols import abbreviate, demangle
 from ra_reports.render import Style, Table, count_of, number, percent, percent_range, render, render_csv
 from ra_reports.standings import Comparison, FunctionKey, Standing, checked_cost, function_key
-from ra_reports.summary import Overall, gap_parts, headlines, measured, overalls
+from ra_reports.summary import Overall, gap_parts, headlines, measured, named_parts, overalls
 
 WORST_FUNCTIONS = 5
 LONGEST_NAME = 70
@@ -39,7 +39,7 @@ def format_comparison(
     tables = [*summary(comparison), *causes(comparison), *further_summary(comparison)]
     tables.append(worst(comparison))
     if functions:
-        tables += [_side_by_side(comparison), _reasons(comparison)]
+        tables += [_side_by_side(comparison), _causes_of_each(comparison), _reasons(comparison)]
     return render(tables, style, note=f"{WHAT_COST_IS} {measured(comparison)}")
 
 
@@ -202,6 +202,18 @@ def _side_by_side(comparison: Comparison) -> Table:
     return Table(
         "Cost (and gap) of each function", ("function", "instructions", *comparison.allocators), rows
     )
+
+
+def _causes_of_each(comparison: Comparison) -> Table:
+    """For a single function, the summary has said it all."""
+    names, rows = function_names(comparison), []
+    for overall in headlines(comparison) if len(names) > 1 else ():
+        for each in overall.standings if overall.is_judged else ():
+            if each.cost > each.best:
+                parts = (f"{name} {number(from_thousandths(amount))}" for name, amount in named_parts(each))
+                gap = number(excess(each.cost, each.bound))
+                rows.append([names[function_key(each.result)], each.label, gap, "; ".join(parts)])
+    return Table("Causes in each function", ("function", "allocator", "gap", "its parts"), rows, "llrl")
 
 
 def _each_result(comparison: Comparison) -> Iterator[tuple[str, str, Result]]:

@@ -102,7 +102,9 @@ def test_the_gap_includes_where_the_best_pays_more_and_what_is_not_proved():
     ]
     shares = headlines(Comparison(results))[0].shares()
     assert [(e.cause, e.amount) for e in shares] == [("saved registers", 25), (OFFSET, -10), (NOT_PROVED, 7)]
-    assert "Why mine loses" in format_comparison(results)
+    text = format_comparison([*results, *(replace(each, function="g") for each in results)])
+    assert "Why mine loses" in text
+    assert "22  saved registers 25; the best pays more for copies -10; not proved (best − bound) 7" in text
     assert measured(Comparison(results)) == (
         "Measured: 1 function; target tiny; objective speed; up to 2 s for each search; "
         "prices: copy 1, spill 5, reload 20, remat 1, jump 1."

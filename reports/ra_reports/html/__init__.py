@@ -22,7 +22,7 @@ from ra_reports.html.details import pack_details
 from ra_reports.html.source_text import SourceText
 from ra_reports.render import printable
 from ra_reports.standings import OPTIMISER, Comparison, FunctionKey, Standing, checked_cost
-from ra_reports.summary import gap_parts, measured
+from ra_reports.summary import measured, named_parts
 from ra_reports.tables import cost_cell, function_names
 
 SCRIPTS = "elements", "address", "table", "listing", "chart", "differences", "function", "start"
@@ -91,8 +91,5 @@ def _cell(result: Result, standing: Standing | None) -> dict[str, Any]:
         "cost": None if cost is None else str(to_thousandths(cost)),
         "gap": standing and standing.gap,
         "loss": standing and str(to_thousandths(standing.cost) - to_thousandths(standing.best)),
-        "parts": [
-            [cause if amount > 0 else f"the best pays more for {PAID_FOR.get(cause, cause)}", str(amount)]
-            for cause, amount in (gap_parts(standing) if standing else ())
-        ],
+        "parts": [[cause, str(amount)] for cause, amount in named_parts(standing)] if standing else [],
     }
