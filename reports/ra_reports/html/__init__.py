@@ -15,7 +15,6 @@ from ra_ir.amounts import to_thousandths
 from ra_ir.function import Function
 from ra_ir.result import Result
 from ra_ir.symbols import demangle
-from ra_reports.causes import PAID_FOR
 from ra_reports.html import overview
 from ra_reports.html.charts import gap_charts, proof_charts
 from ra_reports.html.details import pack_details
