@@ -1,7 +1,8 @@
 """The price of a function's final machine code, after the prologue, copy propagation and block placement.
 
 An instruction costs 1, but a spill or a save costs 5 and a reload or a restore 20, as in the cost function.
-Each is weighted by its block's frequency, which is solved from the final branch probabilities.
+So does a load of a stack argument or of a constant, since an allocation decides how often those run. Each is
+weighted by its block's frequency, which is solved from the final branch probabilities.
 """
 
 from collections.abc import Mapping
@@ -43,7 +44,7 @@ def final_price(function: MirFunction) -> float:
         f"%{kind}.{each['id']}"
         for kind, key in (("stack", "stack"), ("fixed-stack", "fixedStack"))
         for each in function.entries(key)
-        if each.get("type") == "spill-slot"
+        if each.get("type") == "spill-slot" or each.get("isImmutable") == "true"
     }
     blocks = function.blocks()
     index = {block.number: at for at, block in enumerate(blocks, 1)}
@@ -63,6 +64,6 @@ def _price(instruction: MirInstruction, slots: set[str]) -> int:
         is_padding = "undef" in register.flags or register.name in ("$rax", "$rcx")
         return COPY if is_padding else SPILL if opcode == "PUSH64r" else RELOAD
     words = instruction.memory.replace(",", " ").replace(")", " ").replace("(", " ").split()
-    if slots.isdisjoint(words):
+    if slots.isdisjoint(words) and not {"constant-pool", "got"}.intersection(words):
         return COPY
     return SPILL * ("store" in words) + RELOAD * ("load" in words) + COPY * (not opcode.startswith(MOVES))

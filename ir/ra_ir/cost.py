@@ -55,8 +55,9 @@ class Prices:
         return self.block_weight(source) if site is EdgeSite.SOURCE else self._weight(edge.frequency)
 
     def jump_cost(self, source: int, index: int) -> int:
-        """What an edge costs for having any edit at all."""
-        if self.function.edge_site(source, index) is not EdgeSite.NEW_BLOCK:
+        """What an edge costs for having any edit at all, or for one in the removable block that it leaves."""
+        function = self.function
+        if function.edge_site(source, index) is not EdgeSite.NEW_BLOCK and not function.is_removable(source):
             return 0
         return self._price(self.function.machine.jump_price) * self.edge_weight(source, index)
 
@@ -190,7 +191,8 @@ def charges(prices: Prices, allocation: Allocation) -> Iterator[Charge]:
             for edit in edits:
                 amount = prices.edge_weight(number, index) * prices.edit(edit)
                 yield Charge(edit.kind, amount, number, edge=index, edit=edit)
-            if edits and (jump := prices.jump_cost(number, index)):
+            is_kept = edits or (block.removable and _has_edits(prices.function, allocation, number))
+            if is_kept and (jump := prices.jump_cost(number, index)):
                 yield Charge("jump", jump, number, edge=index)
     written = written_units(prices.function, allocation)
     if (frame := prices.frame) is None:
@@ -202,6 +204,14 @@ def charges(prices: Prices, allocation: Allocation) -> Iterator[Charge]:
         yield Charge("register", share, placement.block, unit=unit)
     if placement.cost > 0:
         yield Charge("frame", placement.cost, placement.block)
+
+
+def _has_edits(function: Function, allocation: Allocation, block: int) -> bool:
+    """Those of the only edge into a block stand in that block."""
+    (source, index), *others = function.predecessors[block]
+    return any(allocation.blocks[block].before) or (
+        not others and bool(allocation.blocks[source].edges[index])
+    )
 
 
 def cost(prices: Prices, allocation: Allocation) -> int:

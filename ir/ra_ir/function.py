@@ -197,6 +197,8 @@ class Block:
     parameters: tuple[Lane, ...] = ()
     frequency: int = ONCE
     line: int | None = field(default=None, compare=False)
+    removable: bool = field(default=False, kw_only=True)
+    """Whether it is only a jump, which a later pass removes unless the block has gained an edit."""
 
 
 @dataclass(frozen=True)
@@ -335,6 +337,10 @@ class Function:
         ):
             return EdgeSite.SOURCE
         return EdgeSite.NEW_BLOCK if edge.splittable else EdgeSite.NONE
+
+    def is_removable(self, block: int) -> bool:
+        """Whether an edit in it costs a jump. A block that is the only way into the next merges with that."""
+        return self.blocks[block].removable and self.edge_site(block, 0) is EdgeSite.SOURCE
 
     def spell_lane(self, lane: Lane) -> str:
         if lane == UNDEFINED:

@@ -51,7 +51,8 @@ class SplitEncoding:
         block, state = self.function.blocks[number], self.entries[number]
         self.storage.block = number
         for index, instruction in enumerate(block.instructions):
-            if (number, index) != (0, 0):
+            # In a removable block, all edits may as well be on the edge out, which is charged the jump.
+            if (number, index) != (0, 0) and not self.function.is_removable(number):
                 state = self.add_parallel_copy(Place(number, index, False), state)
             choices = self.operands[number, index] = self.add_operands(instruction, number)
             state = self.add_effect(instruction, choices, state, self.needs.before[number][index + 1])
@@ -168,7 +169,10 @@ class SplitEncoding:
             item: {unit: held for unit, held in at_end[item].items() if unit not in edge.clobbers}
             for item in sorted(self.needs.on_edge(edge))
         }
-        if (site := self.function.edge_site(number, index)) is not EdgeSite.NONE:
+        site = self.function.edge_site(number, index)
+        if site is not EdgeSite.NONE and not (
+            site is EdgeSite.TARGET and self.function.is_removable(edge.target)
+        ):
             self.storage.block = edge.target if site is EdgeSite.TARGET else number
             state = self.add_parallel_copy(Place(number, index, True), state)
         for item, supplier in sorted(self.needs.suppliers(edge).items()):

@@ -279,7 +279,7 @@ class SplitSearch:
     def block(self, number, states):
         block, weight, steps = self.function.blocks[number], self.prices.block_weight(number), []
         for index, instruction in enumerate(block.instructions):
-            if (number, index) != (0, 0):
+            if (number, index) != (0, 0) and not self.function.is_removable(number):  # Its edge does as well.
                 step, states = self.gap(
                     ("before", number, index), states, self.live_before(number, index), weight
                 )
@@ -355,7 +355,10 @@ class SplitSearch:
         clobber = None, 0, frozenset(), lambda state: self.clobbered(state, edge.clobbers)
         step, states = self.step(None, states, [clobber], live)
         steps = [step]
-        if self.function.edge_site(number, index) is not EdgeSite.NONE:
+        site = self.function.edge_site(number, index)
+        if site is not EdgeSite.NONE and not (
+            site is EdgeSite.TARGET and self.function.is_removable(edge.target)
+        ):
             weight, jump = self.prices.edge_weight(number, index), self.prices.jump_cost(number, index)
             step, states = self.gap(("edges", number, index), states, live, weight, jump)
             steps.append(step)

@@ -1,4 +1,4 @@
-"""A random frame for a random function."""
+"""A random frame for a random function, and removable blocks where it can have them."""
 
 from dataclasses import replace
 
@@ -12,7 +12,10 @@ def with_random_frame(function, rng):
     machine, flow = function.machine, Flow(function)
     spillable = [unit for unit, bank in machine.bank_of.items() if bank.spillable]
     saved = frozenset(unit for unit in spillable[1:] if chance(rng, 50))
-    function = replace(function, machine=replace(machine, callee_saved=saved))
+    blocks = (
+        replace(each, removable=len(each.instructions) == len(each.edges) == 1) for each in function.blocks
+    )
+    function = replace(function, machine=replace(machine, callee_saved=saved), blocks=tuple(blocks))
     points = []
     for save in flow.order[1:]:
         dominated = frozenset(each for each in flow.order if flow.dominates(save, each))

@@ -142,6 +142,8 @@ class _Generator:
                 parameters += self.define(cls.bank, cls.width, cls.bits)
         instructions = [] if number else [self.instruction("args", 0, self.rng.randint(1, 3))]
         for _ in range(size(self.rng, self.features.instructions)):
+            if number and self.maybe("frames", 40):
+                break
             opcode = "call" if self.maybe("calls", 15) else "op"
             uses = self.rng.randint(2 * self.features.forms, 3)
             instructions.append(self.instruction(opcode, uses, self.rng.choice((1, 1, 1, 0, 2))))

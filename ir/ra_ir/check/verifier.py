@@ -154,6 +154,8 @@ class _Verifier:
             self.line = block.line
             if not block.instructions:
                 self.fail(f"block {block.name} has no terminator")
+            if block.removable and (len(block.instructions) > 1 or len(block.edges) != 1):
+                self.fail(f"block {block.name} is removable, and so must be only a jump")
             for frequency in (block.frequency, *(edge.frequency for edge in block.edges)):
                 if not 0 <= frequency <= limits.FREQUENCY * ONCE:
                     self.fail(f"a frequency in block {block.name} is not from 0 to {limits.FREQUENCY:,}")

@@ -217,6 +217,7 @@ class Block(Statement):
     frequency: float | None = None
     instructions: list[Instruction] = []
     edges: list[Edge] = []
+    removable: bool = False
 
 
 class Remat(DraftItem):

@@ -268,7 +268,8 @@ class Intervals:
         if segment.weight is None or not segment.ends[0].bank.copyable:
             self.ties.append((first, second))
             return
-        jump = 0 if segment.edge is None else self.network.prices.jump_cost(segment.block, segment.edge)
+        edge = self.network.jump_of(segment)
+        jump = 0 if edge is None else self.network.prices.jump_cost(segment.block, edge)
         rates = self.model.rates(segment.lane)
         price = rates.write if first.bank else rates.spill + rates.fetch
         self._affinities_of[segment].append(len(self.affinities))

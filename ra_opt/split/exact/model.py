@@ -102,7 +102,8 @@ class ExactModel(StateModel):
         if edge.clobbers:
             state = {item: self.part_of(each, edge.clobbers) for item, each in state.items() if item in items}
         # Where nothing is bound, the target's first parallel copy does as well as one just before it.
-        if site is not EdgeSite.NONE and (site is not EdgeSite.TARGET or edge.arguments):
+        binds = edge.arguments and not self.function.is_removable(edge.target)
+        if site is not EdgeSite.NONE and (site is not EdgeSite.TARGET or binds):
             weight, jump = self.prices.edge_weight(number, index), self.prices.jump_cost(number, index)
             state = self._add_copy(Site(number, index, True), state, items, weight, jump)
         for item, source in passed.items():

@@ -144,6 +144,11 @@ class Network:
                     found[each.units].add(point.instant)
         return {unit: sorted(instants) for unit, instants in found.items()}
 
+    def jump_of(self, segment: Segment) -> int | None:
+        """The edge of its block whose jump an edit in the segment would keep alive."""
+        edge = 0 if self.function.is_removable(segment.block) and segment.weight is not None else segment.edge
+        return edge if edge is not None and self.prices.jump_cost(segment.block, edge) else None
+
     def taken_at(self, pool: Mask, instants: range) -> list[Instant]:
         """Those of `instants` at which `pool` is the one register of some fixed operand."""
         taken = self._fixed.get(pool)

@@ -114,8 +114,8 @@ class Relaxation(PointModel):
             self.add_remake(segment, plus, minus, across.spills)
         self.add_detour(segment, across)
         self.add_occupancy(segment, across, self._registers_needed(segment, across))
-        if segment.edge is not None and self.prices.jump_cost(segment.block, segment.edge):
-            self.add_jump(segment, segment.edge, across)
+        if (edge := self.network.jump_of(segment)) is not None:
+            self.add_jump(segment, edge, across)
 
     def add_holds(self, segment: Segment, fixed: bool) -> list[Hold]:
         program, holds = self.program, []

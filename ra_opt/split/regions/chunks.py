@@ -31,9 +31,8 @@ class Chunks:
             for span in spans:
                 onwards = edges if span is spans[-1] else (Edge(len(chunks) + 1, (), block.frequency),)
                 parameters = () if span.start else block.parameters
-                chunks.append(
-                    Block(block.name, block.instructions[span], onwards, parameters, block.frequency)
-                )
+                code = block.instructions[span]
+                chunks.append(replace(block, instructions=code, edges=onwards, parameters=parameters))
         self.function = replace(whole, blocks=tuple(chunks), frame=whole.frame and self._frame(whole.frame))
         self.prices = replace(prices, function=self.function)
         self.rank = ranks(self.function)

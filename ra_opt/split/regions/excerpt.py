@@ -165,7 +165,8 @@ class Excerpt(ABC):
         if outer := sorted(set(range(len(whole.blocks[last].edges))).difference(inner)):
             edges += self.add_exits(last, outer, names)
         name = f"{whole.blocks[last].name}.{last}"
-        return Block(name, tuple(instructions), tuple(edges), parameters, self.weights.block_weight(last))
+        weight, removable = self.weights.block_weight(last), whole.is_removable(last) and bool(inner)
+        return Block(name, tuple(instructions), tuple(edges), parameters, weight, removable=removable)
 
     def _renamed(self, instruction: Instruction, names: Names) -> Instruction:
         operands = []

@@ -149,7 +149,7 @@ class Incumbent:
                     written.update(location)
         cost = price * prices.block_weight(number)
         for index, edits in enumerate(placed.edges):
-            if edits:
+            if edits or (self.function.is_removable(number) and placed.before[0]):
                 if self.function.edge_site(number, index) is EdgeSite.NONE:
                     raise Misfit
                 cost += prices.edge_weight(number, index) * sum(map(prices.edit, edits))

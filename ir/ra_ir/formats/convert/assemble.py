@@ -126,9 +126,8 @@ class _Assembler:
         except InputError as error:
             place = "" if line else f"in function {self.stated.name}, block {stated.name}: "
             raise InputError(place + error.cause, line=line) from None
-        return Block(
-            stated.name, tuple(instructions), tuple(edges), tuple(parameters), frequency, stated.line
-        )
+        code = tuple(instructions), tuple(edges), tuple(parameters)
+        return Block(stated.name, *code, frequency, stated.line, removable=stated.removable)
 
     def parameter(self, stated: draft.Operand) -> tuple[Lane, ...]:
         if stated != draft.Operand(stated.parts, cls=stated.cls, bits=stated.bits) or None in stated.parts:

@@ -120,7 +120,7 @@ class _Describer:
 
     def block(self, number: int) -> draft.Block:
         block = self.function.blocks[number]
-        stated = draft.Block(self.block_names[number])
+        stated = draft.Block(self.block_names[number], removable=block.removable)
         if not (self.terse and number == 0 and block.frequency == ONCE):
             stated.frequency = block.frequency / ONCE
         for part in self.parts(block.parameters):

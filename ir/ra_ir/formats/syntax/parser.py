@@ -83,6 +83,7 @@ class _BodyParser:
             block.parameters = line.enclosed(lambda: _operand(line, is_def=False))
         if line.take("freq"):
             block.frequency = line.decimal("a frequency")
+        block.removable = line.take("removable")
         line.expect(":")
         if not self.begun:
             block.instructions = self.function.blocks.pop().instructions

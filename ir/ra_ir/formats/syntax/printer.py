@@ -26,7 +26,8 @@ def print_function(function: draft.Function) -> Iterator[str]:
     for block in function.blocks:
         if block is not entry or block.name != draft.ENTRY or block.frequency is not None:
             parameters = f"({', '.join(map(_operand, block.parameters))})" if block.parameters else ""
-            yield f"{spell_name(block.name)}{parameters}{_frequency(block.frequency)}:"
+            options = _frequency(block.frequency) + " removable" * block.removable
+            yield f"{spell_name(block.name)}{parameters}{options}:"
         yield from _code(block.instructions[block is entry :], block.edges)
     yield "}"
 

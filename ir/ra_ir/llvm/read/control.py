@@ -83,6 +83,12 @@ class Control:
     def falls_into(self, source: int, target: int) -> bool:
         return target == source + 1 and not self._ends_in_barrier(self.blocks[source])
 
+    def only_jumps(self, index: int) -> bool:
+        """Whether branch folding would remove a block that has no body."""
+        block = self.blocks[index]
+        is_pinned = block.is_landing_pad or "address-taken" in block.label or self._jumps_indirectly(block)
+        return len(self.successors[index]) == 1 and not is_pinned
+
     def tables_of(self, source: int) -> list[int]:
         return [table for table, users in enumerate(self.table_users) if source in users]
 

@@ -95,7 +95,10 @@ def read_function(mir: MirFunction, facts: TargetFacts, own: FunctionFacts) -> L
         )
         instructions, parameters = tuple(each for each, _ in built), tuple(ssa.parameters[index])
         weight = frequency.rounded(runs[index])
-        blocks.append(Block(f"bb.{block.number}", instructions, tuple(edges), parameters, weight, block.line))
+        made = Block(f"bb.{block.number}", instructions, tuple(edges), parameters, weight, block.line)
+        blocks.append(
+            replace(made, removable=True) if len(built) == 1 and control.only_jumps(index) else made
+        )
         origins.append([origin for _, origin in built])
     machine, size = machine_for(facts.machine, own, blocks), size_of(control.blocks)
     function = prepare(Function(mir.name, machine, tuple(ssa.values), tuple(blocks), own.reserved, size))
