@@ -129,11 +129,21 @@ class Network:
         """For each lane, the number of its web. A constant feeds many webs, and is in none but its own."""
         segments = (segment for segment in self.segments if segment.lane not in self.liveness.constants)
         pairs = [
-            (segment.lane, end.lane) for segment in segments for end in segment.ends if end.lane != UNDEFINED
+            (segment.lane, end.lane)
+            for segment in segments
+            for end in segment.ends
+            if end.lane != UNDEFINED and self.is_close(segment, end)
         ]
         # The last number, at the index -1, is for what belongs to no lane.
         nodes = len(self.function.value_of) + 1
         return list(components(nodes, [each[0] for each in pairs], [each[1] for each in pairs]).tolist())
+
+    def is_close(self, segment: Segment, end: ProgramPoint) -> bool:
+        """False for a def that is tied only beside an operand on the stack, too seldom to join two webs."""
+        if end not in segment.optional:
+            return True
+        ways = self.alternatives[end.block, end.requirements[0].index]
+        return not all(ways[at].stacked for at in segment.optional[end])
 
     @cached_property
     def _fixed(self) -> dict[Mask, list[Instant]]:

@@ -165,8 +165,8 @@ class PointModel:
         program = self.program
         for (block, index), ways in self.network.alternatives.items():
             operands = self.function.blocks[block].instructions[index].operands
-            # Ties put all the lanes in one web.
-            tied = (operands[at].lanes[0] for each in ways for at, _ in each.ties)
+            # Ties in registers put all the lanes in one web.
+            tied = (operands[at].lanes[0] for each in ways if not each.stacked for at, _ in each.ties)
             program.owner = Owner(next(tied, -1), block, block, block)
             taken = [program.variable(1, self.prices.block_weight(block) * each.price) for each in ways]
             self.taken[block, index] = taken

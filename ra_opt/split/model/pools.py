@@ -59,15 +59,18 @@ class Pools:
         Unless it goes `far`, it stops one block away from the seeds.
         """
         found, pending, home = set(seeds), list(seeds), {(each.lane, each.block) for each in seeds}
+        is_close = self.network.is_close
         while pending:
             point = pending.pop()
             if not point.usable & units:
                 continue
-            near = [segment.start for segment in point.inward if segment.start and units & ~segment.lost]
+            inward = (each for each in point.inward if units & ~each.lost and is_close(each, point))
+            near = [each.start for each in inward if each.start]
             for segment in point.outward:
                 if units & ~segment.lost:
                     # A constant feeds many webs, which have nothing else to do with each other.
-                    near += segment.ends if not self._is_constant(segment) else _same_lane(segment)
+                    ends = segment.ends if not self._is_constant(segment) else _same_lane(segment)
+                    near += (end for end in ends if is_close(segment, end)) if segment.optional else ends
             if not far and (point.lane, point.block) not in home:
                 near = [each for each in near if each.block == point.block]
             pending += (each for each in near if each not in found)
