@@ -79,6 +79,10 @@ class Intervals:
         self.affinities: list[IntervalAffinity] = []
         self.ties: list[tuple[LiveInterval, LiveInterval]] = []
         """Intervals between which no move can be made."""
+        self.optional_ties: dict[tuple[int, int], int] = {}
+        """For an instruction that other forms would tie otherwise, the index of its tie."""
+        self.pool_of: dict[LiveInterval, Mask] = {}
+        """That of the solution, for each interval in registers."""
         self.operand_intervals: dict[Place, LiveInterval] = {}
         self.starts: dict[tuple[int, int, int], Unit] = {}
         """Of operands, by block, instruction and position, where starts are known that fit the solution."""
@@ -100,7 +104,6 @@ class Intervals:
         self._written: dict[Segment, list[tuple[Mask, LiveInterval]]] = {}
         self._unsourced: list[Segment] = []
         self._movers: list[tuple[Segment, Mask, LiveInterval, Mask, LiveInterval]] = []
-        self._pooled: list[tuple[Mask, LiveInterval]] = []
         self._affinities_of: dict[Segment, list[int]] = defaultdict(list)
         self._add_operands()
         self._time_moves()
@@ -151,7 +154,7 @@ class Intervals:
             LiveInterval(bank, -1 if bank is None else self.network.bank_units[bank], live_ranges)
         )
         if bank:
-            self._pooled.append((pool, self.intervals[-1]))
+            self.pool_of[self.intervals[-1]] = pool
         return self.intervals[-1]
 
     def _holder(self, point: ProgramPoint, pool: Mask, copy: int) -> LiveInterval:
@@ -208,6 +211,8 @@ class Intervals:
                     continue
                 if held := self._claim_hold(segment, point, pool, copy):
                     self._join(segment, self._carry(segment, *held, segment.instants), interval)
+                    if point in segment.optional:
+                        self.optional_ties[point.block, point.requirements[0].index] = len(self.ties) - 1
                 else:
                     self._unsourced.append(segment)  # A further write may need another source.
                     self._written.setdefault(segment, []).append((pool, interval))
@@ -350,7 +355,7 @@ class Intervals:
         for instants in self.outside:
             for unit in units_of(self.callee_saved & (self.paid | ~capacities.priced)):
                 timetable.occupy(1 << unit, instants)
-        for pool, interval in self._pooled:
+        for interval, pool in self.pool_of.items():
             for live_range in interval.live_ranges:
                 timetable.occupy(pool, range(live_range.first, live_range.last + 1))
         for segment, source, before, target, after in self._movers:

@@ -8,10 +8,13 @@ from ra_ir.function import UNDEFINED, Instruction, Lane, Operand
 from ra_ir.machine import EditKind, Unit
 from ra_opt.split.assign.intervals import IntervalAffinity, Intervals, LiveInterval, LiveRange
 from ra_opt.split.assign.ranges import place_ranges
+from ra_opt.split.assign.ties import choose_ties
 
 
 def attach_operands(plan: Intervals, chance: random.Random | None) -> None:
     """Tie the intervals that cannot be apart, and give each operand an interval that can serve it."""
+    if chance is None or (plan.optional_ties and chance.random() < 0.5):
+        choose_ties(plan)
     _tie(plan)
     if plan.network.function.has_ranges:
         place_ranges(plan, chance)

@@ -41,10 +41,10 @@ def read_back(mir):
     return read
 
 
-def test_a_folded_slot_costs_a_reload(read_back):
+def test_a_folded_slot_costs_a_reload_but_for_its_instruction(read_back):
     function, allocation = read_back(FOLDED)
     check(function, allocation)
-    assert cost(Prices(function), allocation) == (5 + 1 + 20) * ONCE
+    assert cost(Prices(function), allocation) == (5 + 1 + 19) * ONCE
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,9 @@ from ra_ir.llvm.target.facts import Fold, TargetFacts
 from ra_ir.llvm.target.function_facts import FunctionFacts
 from ra_ir.machine import EditKind
 
+_INSTRUCTION_PRICE = 1
+"""The part of a spill's or a reload's price that is for its being an instruction, as a copy is."""
+
 
 class Origin(NamedTuple):
     """The MIR behind one instruction of the IR."""
@@ -175,11 +178,11 @@ def _build(renamed: Renamed, ssa: Renamer, registers: Registers) -> tuple[Instru
             commuted[first, second] = Origin(other, own, {}, None)
     prices: dict[int, int] = {}
     for spilled in folds:
-        # A slot is read once, however many uses it stands for.
+        # A slot is read once, however many uses it stands for. That saves the move's instruction.
         prices |= dict.fromkeys(spilled, 0)
         for at in {accesses[at].is_def: at for at in sorted(spilled, reverse=True)}.values():
             move = accesses[at].cls.bank.move(EditKind.SPILL if accesses[at].is_def else EditKind.RELOAD)
-            prices[at] = move.price if move else 0
+            prices[at] = move.price - _INSTRUCTION_PRICE if move else 0
     operands = []
     for index, (at, access) in enumerate(zip(kept, accesses)):
         cls, carried = access.cls, max(map(ssa.bits, renamed.held[at]))

@@ -190,7 +190,7 @@ class Matcher:
             for pair, other in origin.commuted.items()
             for each in (
                 own
-                if other.operation.instructions == origin.operation.instructions
+                if other.operation.instructions == origin.operation.instructions and own and not own[0].edits
                 else self._as_written(
                     other, replace(wanted, operands=exchanged(wanted.operands, pair)), found
                 )

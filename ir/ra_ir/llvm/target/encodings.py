@@ -83,6 +83,9 @@ class X86(Encodings):
         has_immediate = operands and words and self._IMMEDIATE.fullmatch(opcode)
         if has_immediate and (re.search("TEST|8r", opcode) or _number(words[0]) not in range(-128, 128)):
             yield ShortEncoding(1, ((operands[0][0], self.accumulator),))
+        if instruction.untied_price is not None:  # `lea` is longer, above all with a scale and no base.
+            saving = 4 if opcode.startswith("SHL") and words[0] != "1" else 1
+            yield from (ShortEncoding(saving, same=(0, at)) for at, _ in operands[1:])
         integers = self.function.machine.banks[0]
         uses = [at for at, each in operands if not each.is_def and each.cls.bank == integers]
         if uses and len(words) >= 3 and words[0] in ("1", "2", "4", "8"):  # An address whose base varies.

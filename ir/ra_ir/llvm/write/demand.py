@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ra_ir.allocation import Allocation, Edit
-from ra_ir.function import UNDEFINED
+from ra_ir.check.rules import form_taken
+from ra_ir.function import UNDEFINED, Operand
 from ra_ir.llvm.read.commuting import exchanged
 from ra_ir.llvm.read.demand import Demand, DemandStep, Variable, entry_demands, joined, step_back
 from ra_ir.llvm.read.reader import LiftedFunction, Origin
@@ -20,6 +21,28 @@ class CodePoint(NamedTuple):
     at: int
     """The index of the instruction or the edge."""
     edit: Edit | None
+
+
+class InForm(NamedTuple):
+    """An instruction in the form that it takes. Its operands are in the order of the origin's accesses."""
+
+    origin: Origin
+    operands: tuple[Operand, ...]
+    locations: tuple[Location, ...]
+    is_untied: bool
+
+
+def in_form(lifted: LiftedFunction, block: int, at: int, locations: tuple[Location, ...]) -> InForm:
+    origin, instruction = lifted.origins[block][at], lifted.function.blocks[block].instructions[at]
+    form = form_taken(lifted.function, instruction, locations)
+    if (pair := form.exchanged) is None:
+        return InForm(origin, instruction.operands, locations, form.is_untied)
+    return InForm(
+        origin.commuted[pair],
+        exchanged(instruction.operands, pair),
+        exchanged(locations, pair),
+        form.is_untied,
+    )
 
 
 def fold_taken(origin: Origin, locations: tuple[Location, ...]) -> Fold | None:

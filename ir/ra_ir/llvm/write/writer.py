@@ -11,15 +11,14 @@ from itertools import count
 from msgspec.structs import replace
 
 from ra_ir.allocation import Allocation, Edit
-from ra_ir.check.rules import form_taken
 from ra_ir.function import UNDEFINED, Lane
 from ra_ir.llvm.mir.syntax import IMPLICIT, MirInstruction, Reg, parse_instruction
-from ra_ir.llvm.read.commuting import exchanged
 from ra_ir.llvm.read.folding import folded, reload_form, spill_form, spill_opcodes_for
 from ra_ir.llvm.read.reader import LiftedFunction
 from ra_ir.llvm.read.sequences import in_register
 from ra_ir.llvm.read.three_address import ADDRESS_BITS, ThreeAddress
-from ra_ir.llvm.write.demand import backwards, fold_taken
+from ra_ir.llvm.write.demand import backwards, fold_taken, in_form
+from ra_ir.llvm.write.folded_constants import FoldedConstant, foldable_constant, with_constant
 from ra_ir.llvm.write.layout import Layout, lay_out, past_early_exits
 from ra_ir.llvm.write.liveness_flags import mark_liveness
 from ra_ir.machine import WHOLE, EditKind, Location, Unit, on_stack
@@ -45,6 +44,7 @@ class Writer:
         """The edits that are needed at each position, with the bits that they really move."""
         self.code: dict[Position, list[MirInstruction]] = defaultdict(list)
         """The same, as instructions."""
+        self.folded_constants: dict[Position, FoldedConstant] = {}
         self.label_numbers = count()
         self.write_edits()
 
@@ -63,11 +63,17 @@ class Writer:
 
     def write_edits(self) -> None:
         flags = self.facts.machine.banks[-1].units.start
-        needed = [
-            (point[:3], point.edit, demand[point.edit.target[0]], flags in demand)
-            for point, demand in backwards(self.lifted, self.allocation)
-            if point.edit and point.edit.target[0] in demand
-        ]
+        needed, found = [], None
+        for point, demand in backwards(self.lifted, self.allocation):
+            position, edit = point[:3], point.edit
+            if edit is None:
+                placed = self.allocation.blocks[point.block]
+                if found := foldable_constant(self.lifted, placed, point.block, point.at, demand):
+                    self.folded_constants[position] = found
+            elif found and edit is found.edit:
+                found = None
+            elif edit.target[0] in demand:
+                needed.append((position, edit, demand[edit.target[0]], flags in demand))
         widths: dict[tuple[Unit, str], int] = defaultdict(lambda: _DOUBLEWORD)
         for _, edit, bits, _ in () if self.target.cuts_registers else needed:
             widths[self.slot_of(edit)] = max(widths[self.slot_of(edit)], bits)
@@ -117,16 +123,9 @@ class Writer:
         return [replace(instruction, operands=tuple(operands))]
 
     def operation(self, block: int, at: int) -> list[MirInstruction]:
-        origin, locations = self.lifted.origins[block][at], self.allocation.blocks[block].operands[at]
-        instruction = self.lifted.function.blocks[block].instructions[at]
-        form, wanted = form_taken(self.lifted.function, instruction, locations), instruction.operands
-        lea = origin.three_address if form.is_untied else None
-        if pair := form.exchanged:
-            origin, wanted, locations = (
-                origin.commuted[pair],
-                exchanged(wanted, pair),
-                exchanged(locations, pair),
-            )
+        origin, wanted, locations, is_untied = in_form(
+            self.lifted, block, at, self.allocation.blocks[block].operands[at]
+        )
         sources = origin.operation.instructions
         operands = [list(each.operands) for each in sources]
         for access, operand, location in zip(origin.operation.accesses, wanted, locations):
@@ -148,7 +147,11 @@ class Writer:
         written = [replace(source, operands=tuple(each)) for source, each in zip(sources, operands)]
         if fold := fold_taken(origin, locations):
             written[0] = folded(fold, written[0], self.slot(next(filter(on_stack, locations)), fold.bits))
-        return [self.untied(lea, written[0])] if lea else written
+        elif constant := self.folded_constants.get((block, False, at)):
+            written[0] = with_constant(self.facts, constant, folded(constant.fold, written[0], 0))
+        elif is_untied and (lea := self.lifted.origins[block][at].three_address):
+            written[0] = self.untied(lea, written[0])
+        return written
 
     def untied(self, form: ThreeAddress, tied: MirInstruction) -> MirInstruction:
         """Of the implicit operands, only one stays: that which says that the bits above the def matter."""

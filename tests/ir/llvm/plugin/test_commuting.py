@@ -1,5 +1,6 @@
 """x86-64 code whose instructions are commuted, or written as `lea`, is read back and computes the same."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -67,3 +68,23 @@ def test_the_factors_of_a_widening_multiply_change_places(newest):
         INPUTS / "commute.c", "x86_64", "-mbmi2", "-S", choose=lambda _: search.allocation
     ).applied
     assert "mov" not in newest.output.read_text()
+
+
+@pytest.mark.parametrize(
+    ("statement", "text"),
+    [
+        ("a * 1.5", r"mulsd\s+\.LCPI"),
+        ("__builtin_fabs(a)", r"andp.\s+\.LCPI"),
+        ("1.5 - a", r"movsd\s+\.LCPI"),
+    ],
+)
+def test_a_constant_with_one_reader_is_read_from_memory_where_it_can_be(newest, statement, text):
+    source = (
+        f"double g(double); double f(double a, double b) {{ a = g(a); return g({statement}) + g(b * 1.5); }}"
+    )
+
+    def choose(record):
+        return ALLOCATORS["irc"].run(Prices(record.function))
+
+    assert newest.compile(source, "x86_64", "-S", choose=choose).applied
+    assert re.search(text, newest.output.read_text())
