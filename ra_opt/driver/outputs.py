@@ -72,5 +72,5 @@ class Output:
         else:
             kernels = (write_assembly(self.functions[name], each) for name, each in allocations.items())
             write_whole(self.path, "\n".join(kernels))
-            for name, each in allocations.items():
-                self.notes.append(f"not in the cost of {name}: {overhead(self.functions[name], each)}")
+            for name, allocation in allocations.items():
+                self.notes.append(f"not in the cost of {name}: {overhead(self.functions[name], allocation)}")
