@@ -1,8 +1,9 @@
 """How many copies of a lane, in one pool or on the stack, can be of use at a program point.
 
 A segment with several ends takes a copy for each, and an allocation may have made them all long before, where
-it was cheap. Drop from any allocation the copies that nothing takes, and what is left is within these limits:
-a loop needs at most a stock for one trip round it, since it must make up each time for what it hands out.
+it was cheap. A range that repeats a lane reads several at once. Drop from any allocation the copies that
+nothing takes or reads, and what is left is within these limits: a loop needs at most a stock for one trip
+round it, since it must make up each time for what it hands out.
 """
 
 from collections import defaultdict
@@ -19,11 +20,17 @@ MANY = 64
 """More copies than one lane has any use for at once."""
 
 
+def repeats(point: ProgramPoint) -> int:
+    """The most registers from which one use reads the lane."""
+    operands = (each.operand for each in point.requirements if each.operand.stack_price is None)
+    return 1 if point.is_def else max((each.lanes.count(point.lane) for each in operands), default=1)
+
+
 def useful_copies(network: Network, refinement: Refinement) -> dict[ProgramPoint, int]:
     """The limit of each point where it is above 1. The units that an interference cut follows count too."""
-    copies = _taken(
-        _upstream(segment.start for segment in network.segments if segment.start and len(segment.ends) > 1)
-    )
+    forks = [segment.start for segment in network.segments if segment.start and len(segment.ends) > 1]
+    repeated = [each for each in network.points if repeats(each) > 1] if network.function.has_ranges else []
+    copies = _taken(_upstream([*forks, *repeated]))
     for cut in refinement.interference_cuts.values():
         for point in _upstream(point for lane in cut.lanes for point in network.points_of[lane]):
             copies[point] = min(MANY, copies.get(point, 1) + cut.anchors.total())
@@ -78,15 +85,17 @@ def _taken(numbers: dict[ProgramPoint, int]) -> dict[ProgramPoint, int]:
     count = len(set(labels.tolist()))
     loop_of: dict[ProgramPoint, int] = dict(zip(numbers, labels.tolist()))
     segments: list[list[Segment]] = [[] for _ in range(count)]
+    read = [1] * count
     for point, loop in loop_of.items():
         segments[loop] += point.outward
+        read[loop] = max(read[loop], repeats(point))
     later = {
         loop: {loop_of.get(end, loop) for segment in segments[loop] for end in segment.ends} - {loop}
         for loop in range(count)
     }
     needed: dict[int, int] = {}
     for loop in TopologicalSorter(later).static_order():
-        stock, on_leaving = 0, 1
+        stock, on_leaving = 0, read[loop]
         for segment in segments[loop]:
             onward = [
                 needed[loop_of[end]] if end in loop_of else 1

@@ -12,7 +12,7 @@ from ra_ir.masks import Mask
 from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import ONE, ZERO, Owner, Program, Variable
 from ra_opt.split.model.capacity import Capacities
-from ra_opt.split.model.duplicates import finer_pools, useful_copies
+from ra_opt.split.model.duplicates import finer_pools, repeats, useful_copies
 from ra_opt.split.model.network import Network, ProgramPoint, Requirement, Segment
 from ra_opt.split.model.pools import Pools, partition
 from ra_opt.split.model.refinement import Refinement
@@ -247,6 +247,8 @@ class PointModel:
 
     def add_requirements(self, point: ProgramPoint) -> None:
         state = self.state[point]
+        if point in self._counted and (copies := min(repeats(point), self._counted[point])) > 1:
+            self.program.at_most((), state.count.values(), -copies)
         for requirement in point.requirements:
             for units in sorted(requirement.narrower):
                 site = requirement.block, requirement.index

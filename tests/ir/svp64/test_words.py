@@ -75,7 +75,8 @@ def test_a_file_with_an_xor_of_its_own_is_still_allocated():
 def test_the_p256_example_equals_python(allocator, examples):
     example = runpy.run_path(str(examples / "svp64_p256.py"))
     function, prime, draw = example["montgomery_multiply"](), example["P"], random.Random(1)
-    result = ra_opt.allocate(function, allocator, z3="off", jobs=1, time_limit=0.5)
+    result = ra_opt.allocate(function, allocator, z3="off", jobs=1, deterministic=True)
+    assert allocator == "irc" or (result.space, result.status, result.cost) == ("split", "optimal", 16)
     text = write_assembly(function, result.allocation)
     factors = [0, 1, prime - 1, prime - 2**96, 2**255, *(draw.randrange(prime) for _ in range(3))]
     for a in factors:
