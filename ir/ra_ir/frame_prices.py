@@ -121,7 +121,9 @@ class FramePrices:
             yield from ((unit, (total + rank) // len(units)) for rank, unit in enumerate(units))
 
     def cost(self, uses: Collection[Use], written: Collection[Unit]) -> int:
-        placement = self.placement(uses, written)
+        return self.cost_at(self.placement(uses, written), written)
+
+    def cost_at(self, placement: Placement, written: Collection[Unit]) -> int:
         return max(0, placement.cost) + sum(share for _, share in self.shares(placement, written))
 
     def unit_costs(self, weight: int) -> dict[Unit, int]:

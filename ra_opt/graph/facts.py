@@ -21,7 +21,8 @@ class PricedTier(NamedTuple):
 
     bank: Bank
     units: int
-    cost: int
+    costs: tuple[int, ...]
+    """Of the first that is used, the second, and so on."""
 
 
 class GraphFacts:
@@ -121,7 +122,10 @@ class GraphFacts:
             for unit in bank.units:
                 if cost := self.graph.unit_costs.get(unit):
                     units[bank, cost].append(unit - bank.units.start)
-        return [PricedTier(bank, mask_of(members), cost) for (bank, cost), members in units.items()]
+        return [
+            PricedTier(bank, mask_of(members), self.graph.count_costs.get(bank.name, (cost,) * len(members)))
+            for (bank, cost), members in units.items()
+        ]
 
     @cached_property
     def inner_interference(self) -> list[list[tuple[int, frozenset[int]]]]:

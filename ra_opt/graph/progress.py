@@ -1,7 +1,7 @@
 """The best colouring and the best bound so far, for a graph from a file or from a function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ra_ir.errors import Disagreement, GaveUp
 from ra_ir.graph import Colouring, Graph
@@ -42,16 +42,9 @@ class ColouringSearch(Bracket):
 
 
 class FunctionSearch(ColouringSearch):
-    """The cost of a colouring is that of its allocation, which goes to `search`, as each bound does.
-
-    The models have one price for each register. So with a frame, their bound may fall short of a proof.
-    """
+    """The cost of a colouring is that of its allocation, which goes to `search`, as each bound does."""
 
     def __init__(self, graph: Graph, search: Search) -> None:
-        if search.prices.frame:
-            prices, excess = search.prices.linearised()
-            graph = replace(graph, prices=prices, unit_costs=prices.unit_costs)
-            search = search.for_allocations(prices, loss=excess)
         super().__init__(graph, search.budget, lambda _: search.raise_bound(self.bound))
         self.search, self.bound = search, search.bound
 

@@ -1,13 +1,16 @@
 """Which step runs when, and for how long. A share is of the time that is left when its step begins."""
 
+from functools import partial
+
 from ra_ir.graph import Colouring, Graph
 from ra_opt.graph.benders import Benders
 from ra_opt.graph.facts import GraphFacts
+from ra_opt.graph.frames import optimise_function
 from ra_opt.graph.local_search.neighbourhood import Neighbourhoods
 from ra_opt.graph.local_search.restarts import Restarts
 from ra_opt.graph.master import Master
 from ra_opt.graph.master.cliques import cover_by_cliques
-from ra_opt.graph.progress import ColouringSearch, FunctionSearch
+from ra_opt.graph.progress import ColouringSearch
 from ra_opt.graph.starts import solve_starts
 from ra_opt.search import Search
 
@@ -28,12 +31,12 @@ NEIGHBOURHOOD_SECONDS = 0.3  # For each one. Their size adapts to what can be so
 
 def optimise_graph(search: Search, graph: Graph, start: Colouring | None, model: str = "master") -> None:
     """Feed `search` with allocations and bounds for the graph of its function. May raise `Infeasible`."""
-    optimise_colouring(FunctionSearch(graph, search), start, model)
+    optimise_function(search, graph, start, partial(optimise_colouring, model=model))
 
 
 def prove_graph(search: Search, graph: Graph, start: Colouring | None) -> None:
     """The same, but only while a proof is in sight, since another optimiser has a use for the time."""
-    optimise_colouring(FunctionSearch(graph, search), start, for_proof=True)
+    optimise_function(search, graph, start, partial(optimise_colouring, for_proof=True))
 
 
 def optimise_colouring(

@@ -114,7 +114,13 @@ class StartsModel:
             for offset in units_of(written[node])
         }
         used = {unit: self.model.boolean() for unit in sorted(graph.unit_costs.keys() - paid)}
-        self.decisions.costs[None] += [(literal, graph.unit_costs[unit]) for unit, literal in used.items()]
+        singly = dict(used)
+        for tier in () if self.around or not graph.count_costs else self.facts.tiers:
+            counted = [(singly.pop(tier.bank.units.start + bit), 1) for bit in units_of(tier.units)]
+            self.model.linear(
+                counted + [(each, -1) for each in self.decisions.add_count(tier.costs)], (-HUGE, 0)
+            )
+        self.decisions.costs[None] += [(literal, graph.unit_costs[unit]) for unit, literal in singly.items()]
         for node in sorted(self.free) if used else ():
             covering = defaultdict(list)
             for start in graph.nodes[node].starts:

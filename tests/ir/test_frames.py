@@ -72,11 +72,11 @@ def test_the_return_address_as_scratch_on_the_hot_path_moves_the_frame_there(scr
     assert cost(Prices(given.function), given.allocation) == round(1000 * amount)
 
 
-def test_the_graph_optimiser_has_a_bound_with_a_frame():
+def test_the_graph_optimiser_proves_its_optimum_with_a_frame():
     subject = function(EARLY_EXIT.format("frame(needed, pairs(gpr)); save-point(slow)"), MACHINE)
     search = Search(Prices(subject), Budget(10, deterministic=True))
     optimise_graph(search, build_graph(search.prices), None)
-    assert 2700 < search.bound <= search.cost
+    assert search.bound == search.cost == 5500
 
 
 @pytest.mark.parametrize(

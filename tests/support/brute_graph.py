@@ -117,5 +117,5 @@ class GraphSearch:
         return (
             sum((*writes.values(), *reloads.values(), *jumps.values()))
             + sum(node.stack_cost for node, start in placed if start >= STACK)
-            + sum(graph.unit_costs.get(unit, 0) for unit in used)
+            + sum(graph.unit_costs.get(unit, 0) for unit in used if not prices.frame)
         )

@@ -139,7 +139,7 @@ class SplitSearch:
             for placement in frame.placements if frame else ():
                 outside = set(range(len(self.function.blocks))) - placement.blocks
                 if not placement.is_bare or frame.is_aligned(paid):
-                    fee = max(0, placement.cost) + sum(share for _, share in frame.shares(placement, paid))
+                    fee = frame.cost_at(placement, paid)
                     barred = unpaid.union(self.slots if placement.is_bare else ())
                     named = {*frame.callee_saved, *self.slots}
                     yield fee, _Barred(barred, outside, named)

@@ -211,8 +211,6 @@ class Examination:
 
     def brute_force(self, space):
         name, optimum = f"{space} brute force", graph_optimum if space is Space.GRAPH else split_optimum
-        if space is Space.GRAPH and self.prices.frame:  # That brute force has one price for each register.
-            return
         try:
             least, allocation = optimum(self.prices) or (inf, None)
         except (TooLarge, GaveUp):

@@ -146,6 +146,8 @@ class Graph:
     """For each block and instruction, the node of each operand."""
     constants: dict[int, Lane] = field(default_factory=dict)
     """A constant has a lane of the graph's own for each of its homes. This gives the function's lane."""
+    count_costs: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """For some banks, what each further unit in use costs. Their `unit_costs` are then only a guide."""
 
     @cached_property
     def affinities_of(self) -> list[list[int]]:

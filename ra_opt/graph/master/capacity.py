@@ -38,7 +38,7 @@ class CapacityConstraints:
             for offset in range(node.width):
                 self.reach[number] |= shift(self.facts.starts[number], offset, node.bank.modulus)
         self.in_register = [self.add_in_register(node) for node in range(len(graph.nodes))]
-        self.paid = [self.add_count(tier.units.bit_count(), tier.cost) for tier in self.facts.tiers]
+        self.paid = [self.decisions.add_count(tier.costs) for tier in self.facts.tiers]
         """For each tier and each k, whether more than k of its units are used."""
         self.loads: dict[int, list[Tie]] = defaultdict(list)
         """For each use, the ties that its affinities ask for."""
@@ -53,13 +53,6 @@ class CapacityConstraints:
         literal = self.model.boolean()
         self.model.linear([(literal, 1), (stacked, 1), (nowhere, 1)], (1, 1))
         return literal
-
-    def add_count(self, most: int, cost: int) -> list[Literal]:
-        literals = [self.model.boolean() for _ in range(most)]
-        for fewer, more in pairwise(literals):
-            self.model.clause(fewer, ~more)
-        self.decisions.costs[None] += [(literal, cost) for literal in literals]
-        return literals
 
     def add_all(self, budget: Budget, share: float) -> None:
         """Each constraint stands alone, so the model is still a relaxation if the time runs out."""

@@ -63,6 +63,14 @@ class Decisions:
         self.add_stack_forms()
         self.add_affinities(affinities)
 
+    def add_count(self, costs: Sequence[int]) -> list[Literal]:
+        """For each k, whether more than k units are used, at the k-th of `costs`."""
+        literals = [self.model.boolean() for _ in costs]
+        for fewer, more in pairwise(literals):
+            self.model.clause(fewer, ~more)
+        self.costs[None] += zip(literals, costs)
+        return literals
+
     def pays_for(self, cycle: Cycle) -> Literal:
         if cycle.identity not in self.cycle_paid:
             self.cycle_paid[cycle.identity] = self.model.boolean()
