@@ -56,7 +56,7 @@ class ConstantHome:
     may_remat: bool
     """False where materialising it at some use would destroy a live flag."""
     needless: bool
-    """Whether only the very next instruction uses it, so that a home could save nothing."""
+    """Whether only the next instruction, or a removable block's edge, uses it. A home then saves nothing."""
 
 
 def place_constants(function: Function, liveness: Liveness) -> list[ConstantHome]:
@@ -95,9 +95,10 @@ def place_constants(function: Function, liveness: Liveness) -> list[ConstantHome
             block = block if index else flow.dominator[block]
             index = (index or len(function.blocks[block].instructions)) - 1
         users = frozenset(number for number, _ in places)
-        homes.append(
-            ConstantHome(lane, block, index, users, (lane, site) not in blocked, places == [(block, index)])
+        is_next = places == [(block, index)] or (
+            function.is_removable(block) and places == [(block, index + 1)]
         )
+        homes.append(ConstantHome(lane, block, index, users, (lane, site) not in blocked, is_next))
     return homes
 
 
