@@ -94,9 +94,17 @@ def parts(prices: Prices, webs: Webs, items: Sequence[Item], best_items: Sequenc
         {web for each, web in side if each.kind in _ON_THE_STACK} for side in (ours, theirs)
     )
 
+    made: Counter[Lane | None] = Counter()
+    for sign, side in (1, ours), (-1, theirs):
+        for item, web in side:
+            made[web] += sign * item.charge.cost * (item.kind == EditKind.REMAT)
+
     def cause(item: Item, web: Lane | None) -> str:
         if web is not None and prices.function.value_of[web].remat:
-            return Cause.SPILLED_CONSTANTS if web in spilled else Cause.HOT_CONSTANTS
+            if web in spilled:
+                return Cause.SPILLED_CONSTANTS
+            # A copy may stand in for making the constant again. If that costs both the same, it does not.
+            return Cause.HOT_CONSTANTS if made[web] or web in best_spilled else Cause.COPIES
         if item.kind in _ON_THE_STACK and not (web in spilled and web in best_spilled):
             return Cause.NEEDLESS_SPILLS
         if item.kind == "register" and prices.objective is Objective.REGISTERS:

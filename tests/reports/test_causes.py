@@ -86,6 +86,7 @@ def causes(result):
             {"before": "", "inside": MAKE},
             ("constants not rematerialised", 196, "loop", "%k"),
         ),
+        ({"inside": "copy r1 <- r2"}, {}, ("copies not coalesced", 10, "loop", "%k")),
         ({"before": "", "inside": MAKE}, {}, ("constants made too often", 9, "loop", "%k")),
     ],
 )

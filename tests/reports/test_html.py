@@ -205,6 +205,7 @@ def test_a_long_function_is_folded_and_every_difference_can_be_reached(browser, 
     assert (browser.text(".picked b"), browser.value("inSight($('.picked'))")) == ("21", True)
     browser.press("p", "p")
     assert browser.text("#count") == "32 of 32 differences"
+    browser.wait("$$('.plot').every((each) => each.scrollLeft > 1000)")
     before = len(browser.texts(".instruction"))
     browser.click(".fold button", -1)
     assert len(browser.texts(".instruction")) > before

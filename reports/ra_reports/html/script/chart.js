@@ -85,6 +85,12 @@ class Chart {
     this.on.drawn();
   }
 
+  bringIntoSight(tick) {
+    const [{ plot }, x] = [this, tick * this.scale];
+    if (x < plot.scrollLeft || x > plot.scrollLeft + plot.clientWidth)
+      plot.scrollLeft = x - plot.clientWidth / 2;
+  }
+
   tickOf = (event) => (event.clientX - this.plot.firstChild.getBoundingClientRect().left) / this.scale;
 
   // The bar under the pointer, to which the cursor moves.

@@ -164,6 +164,8 @@ class FunctionView {
     this.markText.textContent = name ? `Marked: ${name}${variable ? ` (${variable})` : ""}` : "";
     this.clear.style.visibility = name ? "visible" : "hidden";
     const { differences, picked } = this.listing;
+    if (picked && picked !== this.followed) this.charts[0].bringIntoSight(picked.tick);
+    this.followed = picked;
     const [place, all] = [differences.indexOf(picked) + 1, counted(differences.length, "difference")];
     const text = place ? `${grouped(place)} of ${all}` : all;
     if (this.count.textContent !== text) this.count.textContent = text;
