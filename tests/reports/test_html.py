@@ -252,8 +252,11 @@ def test_a_double_click_goes_to_the_nearest_row_that_names_the_value(browser, sh
     """The one bar of `%a` on the right runs through the whole function, in which most rows do not name it."""
     show("function=long&left=mine")
     browser.value("$('.plot').scrollLeft = 1e6")
-    browser.wait("$$('.plot')[1].scrollLeft > 1000")
-    browser.click(".occupancy:last-child rect[data-row='0']", times=2, along=0.945)
+    browser.wait("$$('.plot')[1].textContent.includes('%x149')")
+    for _ in range(5):  # On a busy machine, two clicks may come too far apart to count as one double click.
+        browser.click(".occupancy:last-child rect[data-row='0']", times=2, along=0.945)
+        if browser.value("$$('.picked').length"):
+            break
     assert browser.text(".picked td:last-child") == "read141 %a@r0"
     assert browser.value("inSight($('.picked')) && $$('.picked .marked').length") == 2
 

@@ -144,9 +144,13 @@ class Browser:
         """`along` says how far from its left edge, as a share of its width."""
         x, y = self.value(f"""(async () => {{
             const node = await until(() => $$({json.dumps(selector)}).at({index}));
-            if (!inSight(node)) node.scrollIntoView({{ block: "center" }});
-            const box = node.getBoundingClientRect();
-            return [box.left + box.width * {along}, box.top + box.height / 2].map(Math.round);
+            const point = () => {{
+              const box = node.getBoundingClientRect();
+              return [box.left + box.width * {along}, box.top + box.height / 2].map(Math.round);
+            }};
+            if (!node.contains(document.elementFromPoint(...point())))
+              scrollBy(0, point()[1] - innerHeight / 2);
+            return point();
         }})()""")
         presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")] * times
         self._act("pointer", [{"type": "pointerMove", "x": x, "y": y}, *presses])

@@ -16,7 +16,7 @@ class Chart {
       role: "application",
       "aria-label": `Registers and slots of ${label}`,
       "aria-describedby": "keys",
-      onscroll: () => (this.drawBars(), on.scrolled(this.plot.scrollLeft)),
+      onscroll: () => this.scrolled(),
       onfocus: () => this.cursor || !this.plot.matches(":focus-visible") || this.move(0, 0),
       onkeydown: (event) => this.press(event),
       onclick: (event) => event.detail > 1 || on.mark(this.point(event)?.[0] ?? null, true),
@@ -83,6 +83,19 @@ class Chart {
     );
     setChildren(this.bars, shapes);
     this.on.drawn();
+  }
+
+  // A chart that only follows the other does not answer, which would undo a scroll that is still going on.
+  scrolled() {
+    this.drawBars();
+    if (this.plot.scrollLeft !== this.followed) this.on.scrolled(this);
+    this.followed = null;
+  }
+
+  follow(other) {
+    if (other === this) return;
+    this.plot.scrollLeft = other.plot.scrollLeft;
+    this.followed = this.plot.scrollLeft;
   }
 
   bringIntoSight(tick) {

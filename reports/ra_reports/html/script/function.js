@@ -96,10 +96,7 @@ class FunctionView {
           open: (bar, tick) => (this.mark(bar[0]), this.listing.goToBar(side, bar, tick)),
           say: (text) => (said.textContent = text),
           drawn: () => this.refresh(),
-          scrolled: (left) =>
-            this.charts.forEach(
-              ({ plot }) => Math.abs(plot.scrollLeft - left) < 1 || (plot.scrollLeft = left),
-            ),
+          scrolled: (chart) => this.charts.forEach((each) => each.follow(chart)),
         }),
     );
     setChildren(
