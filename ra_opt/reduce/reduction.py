@@ -27,6 +27,8 @@ from ra_reports.causes import by_cause, parts
 
 FIRST_LIMIT = 0.5
 """Seconds for the search of one candidate. This is doubled until the function itself shows its loss."""
+HOTTER = 4
+"""How many times as often a candidate's hottest block may run. A loop with no way out counts as very hot."""
 _UNDEFINED = re.compile(r"\b(?:poison|undef)\b")
 
 
@@ -139,6 +141,8 @@ class Reduction:
             candidate = self._read(ir)
         except InputError:
             return False
+        if _hottest(candidate.function) > HOTTER * _hottest(first.function):
+            return False
         if 2 * _exits(candidate.function) < _exits(first.function):
             return False
         if (identity := _identity(candidate)) not in self._better:
@@ -169,6 +173,10 @@ class Reduction:
 
 def _identity(candidate: Candidate) -> tuple[str, Allocation]:
     return candidate.module.records[candidate.function.name].fingerprint, candidate.greedy
+
+
+def _hottest(function: Function) -> int:
+    return max(block.frequency for block in function.blocks)
 
 
 def _exits(function: Function) -> int:

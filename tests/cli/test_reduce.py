@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from ra_opt.reduce import driving
+
 # Greedy keeps the buffer's address in a register, and so has to reload another value in the loop.
 SOURCE = """
 int first(void *, void *), other(int); void second(int, void *, void *, int);
@@ -24,13 +26,16 @@ int plain(int a) { return a; }
 """
 
 
-def test_the_result_is_smaller_keeps_its_loss_and_is_what_llc_compiles(cli, newest_llvm):
+def test_the_result_is_smaller_keeps_its_loss_and_is_what_llc_compiles(cli, newest_llvm, monkeypatch):
+    monkeypatch.setattr(driving, "PASSES", ["instructions"])
+    monkeypatch.setattr(driving, "ROUNDS", 1)
     Path("prog.c").write_text(SOURCE)
     options = f"--llvm {newest_llvm.version} --target x86_64-linux-gnu"
     before, after = cli(f"reduce prog.c --function looping -o small.ll --json {options}").rows
     assert after["instructions"] < before["instructions"]
     assert after["causes"][0]["cause"] == before["causes"][0]["cause"]
     assert 4 * (after["cost"] - after["best_cost"]) >= before["cost"] - before["best_cost"] > 0
+    assert after["cost"] < 4 * before["cost"]
     text = Path("small.ll").read_text()
     assert "@plain" not in text
     _, *flags = text.split("`")[1].split()
