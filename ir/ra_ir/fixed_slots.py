@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, product
 
-from ra_ir.allocation import Allocation, BlockAllocation, Edit
+from ra_ir.allocation import Allocation, Edit
 from ra_ir.check.checker import check, states
 from ra_ir.check.rules import form_taken, separations
 from ra_ir.cost import Prices, written_units
@@ -248,7 +248,14 @@ def _with_moves(prices: Prices, allocation: Allocation) -> Allocation:
             before[block][index + 1] = moves + before[block][index + 1]
         else:
             edges[block] = [moves + each for each in edges[block]]
-    return Allocation(tuple(BlockAllocation(*map(tuple, each)) for each in zip(operands, before, edges)))
+    blocks = zip(allocation.blocks, operands, before, edges)
+    return replace(
+        allocation,
+        blocks=tuple(
+            replace(old, operands=tuple(at), before=tuple(edits), edges=tuple(leaving))
+            for old, at, edits, leaving in blocks
+        ),
+    )
 
 
 def _location(operands: tuple[Operand, ...], index: int, old: tuple[Location, ...]) -> Location:

@@ -60,8 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
     if output.resolve() == Path(arguments.input).resolve():
         raise InputError("it is the input, which -o would overwrite", str(output))
     assemblies = output.with_suffix(".greedy.s"), output.with_suffix(".optimal.s")
-    for each in output, *assemblies:
-        require_writable(each)
+    for path in output, *assemblies:
+        require_writable(path)
     module = _open(arguments)
     with closing(Worker()) as worker:
         reduction = Reduction(module, arguments.function, arguments.keep / 100, options, worker)

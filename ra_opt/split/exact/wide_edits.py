@@ -42,7 +42,7 @@ class WideEdits(ShortestEdits):
     @cached_property
     def _wide_moves(self) -> list[tuple[int, int, Location, Location]]:
         """The items that each can carry, its cost, and the indices of its targets and sources."""
-        found = []
+        found: list[tuple[int, int, Location, Location]] = []
         for bank, groups in self._groups_of.items():
             carried = sum(self.masks[each] for each in groups)
             for cost in self._costs(bank, EditKind.SWAP).values():
