@@ -182,6 +182,8 @@ class _Describer:
         implied = None if stated.whole is None else self.classes[stated.whole]
         if not self.terse or operand.cls != implied or (operand.is_def and implied != self.usual):
             stated.cls, stated.bits = self.spell_class(operand.cls)
+        elif operand.slot is not None and self.names.slots(spelt := self.spell(only_location(operand) or ())):
+            stated.cls, stated.slot = spelt, None
         return stated
 
     def edge(self, source: int, index: int) -> draft.Edge:
