@@ -272,6 +272,10 @@ class Agenda:
 
     def _load(self, key: Key) -> list[Result]:
         """The stored rows, with their allocations in terms of the function as it has now been read."""
+        record = self.store.records[key]
+        is_same = record.is_of_this_version and record.fingerprint == self._inputs.fingerprints[key]
+        if is_same and (found := self.store.load_quickly(key)):
+            return found
         (stored, rows), function = self.store.load(key), self._inputs.contents[key]
 
         def translated(row: Result) -> Result:

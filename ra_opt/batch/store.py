@@ -23,6 +23,7 @@ from typing import Any
 
 import msgspec
 
+from ra_ir.allocation import Allocation
 from ra_ir.amounts import dump_json, load_json
 from ra_ir.errors import InputError
 from ra_ir.formats.json_form import read_json, write_json
@@ -58,6 +59,11 @@ class Record:
     def is_of_this_version(self) -> bool:
         """Of ra-opt and its solvers. The row of a file that could not be read is of every version."""
         return not self.key[1] or all(each.versions == versions() for each in self.results)
+
+
+class _Numbered(msgspec.Struct):
+    numbered: tuple[Allocation | None, ...] = ()
+    """A record's allocations once more, with numbers for units and lanes, and without their function."""
 
 
 class Store:
@@ -105,6 +111,7 @@ class Store:
             "results": [each.to_json() for each in results],
             "baselines": baselines,
             "allocations": [json.loads(write_json([each])) for each in stored],
+            "numbered": msgspec.to_builtins([each.allocation for each in stored]),
             "colourings": [each.colouring for each in results],
             "source": msgspec.to_builtins(function and function.source),
         }
@@ -151,6 +158,15 @@ class Store:
         allocated = (replace(row, allocation=each.allocation) for row, each in zip(results, stored))
         source = msgspec.convert(content.get("source"), SourceMap | None)
         return replace(stored[0].function, source=source), tuple(allocated)
+
+    def load_quickly(self, key: Key) -> list[Result] | None:
+        """The results of `load`, for a caller that has the very function. None for an older record."""
+        try:
+            numbered = msgspec.json.decode(self._path(key).read_bytes(), type=_Numbered).numbered
+        except msgspec.DecodeError:
+            return None
+        rows = self.records[key].results
+        return [replace(row, allocation=each) for row, each in zip(rows, numbered)] if numbered else None
 
     def remove(self, key: Key) -> None:
         self._path(key).unlink()

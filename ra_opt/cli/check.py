@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ra_ir.amounts import excess
 from ra_ir.errors import InputError
+from ra_ir.function import Function
 from ra_ir.result import Result, Space
 from ra_opt.cli.allocate import FOR_THE_REST, write_output
 from ra_opt.cli.arguments import Commands, add_common, add_html, settings
@@ -150,7 +151,7 @@ def _judge_in_batch(
         agenda.add_sources({Path(source.file or ""): source for source in sources})
         jobs = list(agenda.jobs)
         searches = sum(len(agenda.jobs[job]) for job in jobs if OPTIMAL in map(name_of, job.allocators))
-        running.warn(f"{searches} of {len(agenda.keys)} functions need a search; {store.folder} has the rest")
+        running.warn(f"functions to search: {searches} of {len(agenda.keys)}")
         try:
             with closing(running.watched(run_locally(jobs, arguments.jobs), len(jobs))) as finished:
                 for job, results in finished:
@@ -168,6 +169,7 @@ def _write_best(
     arguments: argparse.Namespace,
 ) -> int:
     """A function that was not chosen gets the best of the given allocations and a fast allocator's."""
+    from ra_ir.check.checker import check
     from ra_opt.cli import running
     from ra_opt.driver.planning import plan
     from ra_opt.driver.review import cheapest
@@ -178,6 +180,9 @@ def _write_best(
     for job, results in running.in_order(rest, arguments.jobs) if rest else ():
         rows[job.problem.name] = results
     best = [cheapest(rows[each.name]) or rows[each.name][-1] for each in source.contents]
+    for function, row in zip(source.contents, best):
+        if isinstance(function, Function) and row.allocation:
+            check(function, row.allocation)  # It may come straight from a batch's folder.
     return write_output(output, best, fallback=None, can_fall_back=False)
 
 

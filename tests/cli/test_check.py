@@ -50,11 +50,12 @@ def test_an_illegal_or_missing_allocation_does_not_hide_the_others(check):
 
 
 def test_a_batch_folder_keeps_the_search_for_later_versions(check, cli):
-    assert "2 of 2 functions need a search" in check("in v1 --batch kept").err
-    later = check("in v2 --batch kept --json --time-limit 0")
-    assert "0 of 2 functions need a search" in later.err
+    assert "functions to search: 2 of 2" in check("in v1 --batch kept").err
+    later = check("in v2 --batch kept --json --time-limit 0 -o best")
+    assert "functions to search: 0 of 2" in later.err
     assert costs(later) == [("v2", 1, 0), ("v2", 2, 1)]
     assert later.rows[0]["values"] == [{"name": "%b", "cost": 1, "best_cost": 0}]
+    assert costs(check("in best --json")) == [("given", 0, 0), ("given", 1, 1)]
     shutil.copy("bad/a.ra", "v2/a.ra")
     changed = check("in v2 --batch kept --json")
     assert (changed.status, [row["checked"] for row in changed.rows]) == (1, [False, True])
