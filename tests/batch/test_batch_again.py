@@ -208,6 +208,6 @@ def test_a_stored_allocation_that_is_illegal_is_no_start(cli, release):
 
 def test_the_releases_records_get_their_causes_from_the_stored_allocations(cli, release):
     outcome = cli("report out --html page.html")
-    assert (outcome.status, "saved registers" in outcome.out) == (0, True)
+    assert (outcome.status, "reloads placed too hot" in outcome.out) == (0, True)
     assert "not analysed" not in outcome.out and "prices: copy" in " ".join(outcome.out.split())
-    assert "saved registers" in Path("page.html").read_text()
+    assert "reloads placed too hot" in Path("page.html").read_text()
