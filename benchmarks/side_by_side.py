@@ -19,6 +19,8 @@ from benchmarks import records
 from benchmarks.toolchain import HERE, RA_OPT, TooSlow, run
 from ra_reports.render import Table
 
+_FREE = "x19..x30 v8..v15"
+"""SLOTHY may overwrite callee-saved registers, so ra-opt may as well."""
 GRACE = 3
 """SLOTHY's limit is for one call of its solver, so it is stopped after this many times the limit."""
 
@@ -63,10 +65,7 @@ def kernel(family: Family, size: int) -> list[Operation]:
 def as_assembly(family: Family, code: Sequence[Operation]) -> str:
     """To SLOTHY, the directives for ra-opt are comments. It is told the same by its configuration."""
     names: dict[int, str] = {}
-    free = " ".join(f"x{number}" for number in range(family.registers + 1))
-    lines = [
-        f"// ra-opt: fragment kernel inputs x0 reserve {' '.join(_reserved(family))} clobbers {free} v8..v15"
-    ]
+    lines = [f"// ra-opt: fragment kernel inputs x0 reserve {' '.join(_reserved(family))} clobbers {_FREE}"]
     for each in code:
         in_place = each.opcode == "mla"
         if each.result is not None:
