@@ -19,7 +19,7 @@ from ra_opt.driver.workers.worker import Fault, Parent, Worker
 from ra_opt.options import SUFFIXES, Options, Reading
 
 OWN_FORMATS = {"ra": read_text, "json": read_json}
-_WRITTEN_BY_HAND = "ra", "mir", "assembly"
+_WRITTEN_BY_HAND = "ra", "mir"
 """The formats in which the file itself is the source, so that its lines are those to report."""
 _FORMATS = {suffix: name for name, suffixes in SUFFIXES.items() for suffix in suffixes}
 
