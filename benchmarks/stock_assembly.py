@@ -3,7 +3,7 @@
 | Set | Has names for |
 |---|---|
 | `leaves` | In leaf functions, each caller-saved register but results and those that instructions fix |
-| `squeezed` | The same, with half of those registers reserved, so that many functions need a frame |
+| `squeezed` | The same, with all reserved but two, the arguments and those named, so that frames are needed |
 | `callers` | In the other functions, each caller-saved register that carries no argument |
 
 An argument register that gets a name is copied to it on entry. Each program is built with and without

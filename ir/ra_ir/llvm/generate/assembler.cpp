@@ -1,4 +1,5 @@
-// Prints, as JSON, what `llvm-mc --show-inst` does not say of the instructions that it shows. See assembler.py.
+// Prints, as JSON, what `llvm-mc --show-inst` does not say of the instructions that it shows. See
+// assembler.py.
 //
 //     assembler TRIPLE
 
@@ -34,9 +35,12 @@ int main(int, char **Arguments) {
       if (Desc.getOperandConstraint(Index, MCOI::EARLY_CLOBBER) >= 0)
         Early.push_back(Index);
     if (!Desc.isPreISelOpcode())
-      Opcodes[Instructions.getName(Opcode)] =
-          Array{Desc.getNumDefs(), std::move(Early), Named(Desc.implicit_defs()), Named(Desc.implicit_uses()),
-                Desc.isBranch() || Desc.isCall() || Desc.isReturn(), Desc.hasUnmodeledSideEffects()};
+      Opcodes[Instructions.getName(Opcode)] = Array{Desc.getNumDefs(),
+                                                    std::move(Early),
+                                                    Named(Desc.implicit_defs()),
+                                                    Named(Desc.implicit_uses()),
+                                                    Desc.isBranch() || Desc.isCall() || Desc.isReturn(),
+                                                    Desc.hasUnmodeledSideEffects()};
   }
   outs() << json::Value(
       Object{{"registers", Named(seq(0u, Registers.getNumRegs()))}, {"opcodes", std::move(Opcodes)}});
