@@ -64,6 +64,7 @@ class Record:
 class _Numbered(msgspec.Struct):
     numbered: tuple[Allocation | None, ...] = ()
     """A record's allocations once more, with numbers for units and lanes, and without their function."""
+    allocations: tuple[msgspec.Raw, ...] = ()
 
 
 class Store:
@@ -103,6 +104,7 @@ class Store:
     ) -> None:
         self._serial += 1
         stored = [Stored(function, each.allocation) for each in results] if function else []
+        known = self._documents(key, fingerprint)
         content = {
             "version": VERSION,
             "key": key,
@@ -110,7 +112,7 @@ class Store:
             "fingerprint": fingerprint,
             "results": [each.to_json() for each in results],
             "baselines": baselines,
-            "allocations": [json.loads(write_json([each])) for each in stored],
+            "allocations": [json.loads(known.get(each.allocation) or write_json([each])) for each in stored],
             "numbered": msgspec.to_builtins([each.allocation for each in stored]),
             "colourings": [each.colouring for each in results],
             "source": msgspec.to_builtins(function and function.source),
@@ -161,12 +163,22 @@ class Store:
 
     def load_quickly(self, key: Key) -> list[Result] | None:
         """The results of `load`, for a caller that has the very function. None for an older record."""
-        try:
-            numbered = msgspec.json.decode(self._path(key).read_bytes(), type=_Numbered).numbered
-        except msgspec.DecodeError:
-            return None
-        rows = self.records[key].results
+        rows, numbered = self.records[key].results, self._numbered(key).numbered
         return [replace(row, allocation=each) for row, each in zip(rows, numbered)] if numbered else None
+
+    def _numbered(self, key: Key) -> _Numbered:
+        try:
+            return msgspec.json.decode(self._path(key).read_bytes(), type=_Numbered)
+        except msgspec.DecodeError:
+            return _Numbered()
+
+    def _documents(self, key: Key, fingerprint: str) -> dict[Allocation | None, bytes]:
+        """The JSON form of each allocation that the same function already has, which is slow to make."""
+        record = self.records.get(key)
+        if not (record and record.fingerprint == fingerprint and record.is_of_this_version):
+            return {}
+        found = self._numbered(key)
+        return dict(zip(found.numbered, map(bytes, found.allocations)))
 
     def remove(self, key: Key) -> None:
         self._path(key).unlink()
