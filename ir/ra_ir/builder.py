@@ -20,6 +20,7 @@ from ra_ir.formats.convert.machine import assemble_machine, draft_move, unbounde
 from ra_ir.formats.draft import Lanes
 from ra_ir.formats.machines import load_machine
 from ra_ir.formats.registry import apply_rules
+from ra_ir.formats.stored import FIRST_VERSION, checked_version
 from ra_ir.function import Function
 from ra_ir.machine import Machine
 
@@ -107,7 +108,9 @@ class FunctionBuilder:
         arguments: Sequence[Def | Values] = (),
         *,
         reserved: str = "",
+        version: int = FIRST_VERSION,
     ) -> None:
+        self._version = checked_version(version)
         self._machine = machine if isinstance(machine, Machine) else load_machine(machine)
         self._draft = draft.Function(name, reserved=_items(reserved), blocks=[draft.Block(draft.ENTRY)])
         self.add(draft.ARGUMENTS, arguments)
@@ -185,7 +188,7 @@ class FunctionBuilder:
 
     def build(self) -> Function:
         """The function in SSA form. Raises `InputError` unless it is well formed."""
-        return apply_rules(assemble(self._draft, self._machine).function, self._machine.name)
+        return apply_rules(assemble(self._draft, self._machine).function, self._machine.name, self._version)
 
 
 def _each(items: Sequence[Item]) -> Sequence[Item | str]:

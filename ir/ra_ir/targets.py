@@ -7,13 +7,20 @@ from ra_ir.function import Function
 
 def register_targets() -> None:
     registry.RULES.append(_svp64_rules)
+    registry.VERSIONS.append(_svp64_version)
     registry.MACHINES.append(_llvm_machines)
 
 
-def _svp64_rules(function: Function, written_for: str) -> Function:
+def _svp64_rules(function: Function, written_for: str, version: int) -> Function:
     from ra_ir.svp64.conform import conform
 
-    return conform(function, written_for)
+    return conform(function, written_for, version)
+
+
+def _svp64_version(function: Function) -> int | None:
+    from ra_ir.svp64.conform import version_meant
+
+    return version_meant(function)
 
 
 def _llvm_machines() -> registry.MachineLoaders:

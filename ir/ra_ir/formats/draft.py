@@ -268,3 +268,5 @@ class Section(Statement):
 
     machine: Machine | str | None = None
     functions: list[Function] = []
+    version: int | None = None
+    """Of the format, where that is not the file's."""

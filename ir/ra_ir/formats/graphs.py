@@ -11,7 +11,7 @@ from functools import cached_property
 
 from ra_ir import limits
 from ra_ir.errors import IllegalAllocation, InputError
-from ra_ir.formats.stored import VERSION, located
+from ra_ir.formats.stored import FIRST_VERSION, located
 from ra_ir.formats.syntax.machine import parse_version
 from ra_ir.formats.syntax.tokens import lines
 from ra_ir.function import ONCE
@@ -89,7 +89,7 @@ class GraphFile:
     def write_colouring(self, colouring: Colouring) -> str:
         numbered = enumerate(colouring, self.first_number)
         rows = (f"{node} {'spill' if colour >= STACK else colour}\n" for node, colour in numbered)
-        return f"ra {VERSION}\n# node colour\n{''.join(rows)}"
+        return f"ra {FIRST_VERSION}\n# node colour\n{''.join(rows)}"
 
     def read_colouring(self, text: str, file: str | None = None) -> Colouring:
         """What `write_colouring` writes, in any order. It is not yet checked."""

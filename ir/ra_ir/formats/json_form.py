@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from itertools import groupby
 
 import msgspec
 
 from ra_ir.errors import InputError
 from ra_ir.formats import draft
-from ra_ir.formats.convert.describe import describe
-from ra_ir.formats.convert.machine import describe_machine
 from ra_ir.formats.sections import assemble_sections
-from ra_ir.formats.stored import VERSION, Stored, located, require_version
+from ra_ir.formats.stored import Stored, checked_version, located
+from ra_ir.formats.versions import describe_file
 from ra_ir.function import Function
 from ra_ir.machine import Machine
 
@@ -40,7 +38,7 @@ def read_json(
         data = text.encode(errors="replace")
         try:
             # The version comes first, as a later one may have keys that are unknown here.
-            require_version(msgspec.json.decode(data, type=_Header).version)
+            checked_version(msgspec.json.decode(data, type=_Header).version)
             document = msgspec.json.decode(data, type=_Document)
         except msgspec.DecodeError as error:
             offset = re.search(r"\(byte (\d+)\)$", str(error))
@@ -48,13 +46,13 @@ def read_json(
             raise InputError(str(error), line=line) from None
         except RecursionError:
             raise InputError("JSON is nested too deeply") from None
+        for section in document.sections:
+            section.version = checked_version(
+                document.version if section.version is None else section.version
+            )
         return assemble_sections(document.sections, file, machine, stack_slots, inputs)
 
 
 def write_json(functions: Iterable[Stored]) -> str:
     """A document that opens by itself, and states every class and frequency."""
-    sections = [
-        draft.Section(describe_machine(machine), [describe(stored, terse=False) for stored in group])
-        for machine, group in groupby(functions, lambda stored: stored.function.machine)
-    ]
-    return msgspec.json.encode(_Document(VERSION, sections)).decode() + "\n"
+    return msgspec.json.encode(_Document(*describe_file(functions, terse=False))).decode() + "\n"

@@ -11,7 +11,7 @@ from ra_ir.formats.convert.completion import completed
 from ra_ir.formats.convert.machine import assemble_machine
 from ra_ir.formats.machines import load_machine, with_stack_slots
 from ra_ir.formats.registry import apply_rules
-from ra_ir.formats.stored import Stored, located
+from ra_ir.formats.stored import FIRST_VERSION, Stored, located
 from ra_ir.function import Function
 from ra_ir.machine import Machine
 
@@ -36,7 +36,8 @@ def assemble_sections(
                 raise InputError(f"there are two functions named {function.name}", line=function.line)
             original = (inputs or {}).get(function.name)
             stored = assemble(completed(function, original) if original else function, machine)
-            found[function.name] = replace(stored, function=apply_rules(stored.function, written_for))
+            ruled = apply_rules(stored.function, written_for, section.version or FIRST_VERSION)
+            found[function.name] = replace(stored, function=ruled)
     if not found:
         raise InputError("there is no function in it")
     return list(found.values())

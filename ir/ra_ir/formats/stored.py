@@ -11,7 +11,8 @@ from ra_ir.allocation import Allocation
 from ra_ir.errors import InputError
 from ra_ir.function import Function
 
-VERSION = 1
+FIRST_VERSION, LATEST_VERSION = 1, 2
+"""Of text, JSON and machine files. What states no version has the meaning of the first."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,11 @@ class Stored:
     allocation: Allocation | None = None
 
 
-def require_version(version: int) -> None:
-    if version != VERSION:
-        raise InputError(f"this is version {version} of the format, and this ra-opt reads version {VERSION}")
+def checked_version(version: int) -> int:
+    if not FIRST_VERSION <= version <= LATEST_VERSION:
+        known = f"{FIRST_VERSION} to {LATEST_VERSION}"
+        raise InputError(f"this is version {version} of the format, and this ra-opt reads versions {known}")
+    return version
 
 
 @contextmanager

@@ -3,10 +3,13 @@
 Encoding limits, ties and overlap rules belong to an opcode, and the IR carries them on each instruction. So
 they are added here: a kernel written by hand may leave them out, and a kernel that moves from one SVP64
 machine to the other exchanges that machine's overlap rules for this one's.
+
+Version 2 of the format added `and`, `or`, `xor`, `li64` and declared opcodes. In version 1 they are names
+like any other, with only the rules and prices that their author states.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from ra_ir.errors import InputError
@@ -14,40 +17,40 @@ from ra_ir.function import Function, Instruction, Operand, Value
 from ra_ir.machine import Machine
 from ra_ir.svp64 import constants, isa
 
+_ADVICE = "begin the file with `ra 2` (in JSON or for FunctionBuilder, set `version` to 2)"
 
-def conform(function: Function, written_for: str) -> Function:
+
+def conform(function: Function, written_for: str, version: int) -> Function:
     """`function`, written for the machine of that name, under its own machine's rules if that is SVP64."""
-    if not isa.is_svp64(function.machine):
+    machine = function.machine
+    if not isa.is_svp64(machine):
         return function
-    meanings: dict[str, str] = {}
-    for instruction in _instructions(function):
-        meaning = isa.meaning_in(instruction.attributes)
-        if meaning and meanings.setdefault(instruction.opcode, meaning) != meaning:
-            cause = (
-                f"`{instruction.opcode}` has two meanings: `{meanings[instruction.opcode]}` and `{meaning}`"
-            )
-            raise InputError(f"in function {function.name}: {cause}", line=instruction.line)
+    meanings = _meanings(function) if version > 1 else {}
 
     def under_rules(instruction: Instruction) -> Instruction:
         if instruction.opcode in meanings and not isa.meaning_in(instruction.attributes):
             attributes = (*instruction.attributes, meanings[instruction.opcode])
             instruction = replace(instruction, attributes=attributes)
         with _naming(function, instruction):
-            if not isa.is_operation(instruction):
-                return _unknown(function.machine, instruction, written_for)
-            try:
-                return _conform(function.machine, instruction, written_for)
-            except InputError:
-                # Files that were written before these were operations may use the names in their own way.
-                if instruction.opcode in isa.BITWISE:
-                    return _unknown(function.machine, instruction, written_for)
-                raise
+            if not isa.is_operation(instruction) or (version == 1 and _is_new(instruction)):
+                return _unknown(machine, instruction, written_for)
+            return _conform(machine, instruction, written_for)
 
     blocks = (
         replace(each, instructions=tuple(map(under_rules, each.instructions))) for each in function.blocks
     )
-    values = (_priced(function.machine, each) for each in function.values)
+    values = (_priced(machine, each) if version > 1 else each for each in function.values)
     return replace(function, values=tuple(values), blocks=tuple(blocks))
+
+
+def version_meant(function: Function) -> int | None:
+    """2 if it has that version's opcodes with their rules, 1 if without them, and None if it has none."""
+    if not isa.is_svp64(function.machine) or _first_new_opcode(function) is None:
+        return None
+    with suppress(InputError):
+        if conform(function, function.machine.name, 1) == conform(function, function.machine.name, 2):
+            return 2
+    return 1
 
 
 def require_kernel(function: Function) -> None:
@@ -55,6 +58,9 @@ def require_kernel(function: Function) -> None:
     machine = function.machine
     if not isa.is_svp64(machine):
         raise InputError(f"{function.name} is for {machine.name}, which is no SVP64 machine")
+    if version_meant(function) == 1:
+        cause = f"`{_first_new_opcode(function)}` lacks SVP64's rules, as the function is of version 1"
+        raise InputError(f"in function {function.name}: {cause}: {_ADVICE}")
     for number, block in enumerate(function.blocks):
         *body, last = block.instructions[number == 0 :]
         for instruction in body:
@@ -62,7 +68,7 @@ def require_kernel(function: Function) -> None:
                 if not isa.is_operation(instruction):
                     raise InputError(
                         f"`{instruction.opcode}` is no operation of SVP64: "
-                        'declare its meaning with an attribute such as "RT = ~(RA & RB)"'
+                        'declare its meaning with an attribute such as "RT = ~(RA & RB)", under `ra 2`'
                     )
                 _conform(machine, instruction, machine.name)
         with _naming(function, last):
@@ -71,6 +77,26 @@ def require_kernel(function: Function) -> None:
 
 def _instructions(function: Function) -> Iterator[Instruction]:
     return (each for block in function.blocks for each in block.instructions)
+
+
+def _is_new(instruction: Instruction) -> bool:
+    return isa.is_operation(instruction) and instruction.opcode not in isa.OPERATIONS.keys() - isa.BITWISE
+
+
+def _first_new_opcode(function: Function) -> str | None:
+    wide = (constants.LONG for each in function.values if each.remat and each.remat.opcode == constants.LONG)
+    return next((each.opcode for each in _instructions(function) if _is_new(each)), next(wide, None))
+
+
+def _meanings(function: Function) -> dict[str, str]:
+    """Those of the declared opcodes."""
+    meanings: dict[str, str] = {}
+    for instruction in _instructions(function):
+        opcode, meaning = instruction.opcode, isa.meaning_in(instruction.attributes)
+        if meaning and meanings.setdefault(opcode, meaning) != meaning:
+            with _naming(function, instruction):
+                raise InputError(f"`{opcode}` has two meanings: `{meanings[opcode]}` and `{meaning}`")
+    return meanings
 
 
 @contextmanager
@@ -84,7 +110,7 @@ def _naming(function: Function, instruction: Instruction) -> Iterator[None]:
 def _check_terminator(last: Instruction, edges: int) -> None:
     tested = [(each.is_def, each.cls.bank.name, len(each.lanes), each.stack_price) for each in last.operands]
     wanted = [(False, isa.REGISTERS, 1, None)] * (edges == 2)
-    if isa.TERMINATORS.get(last.opcode) != edges or last.attributes or (edges and tested != wanted):
+    if isa.TERMINATORS.get(last.opcode) != edges or (edges and (last.attributes or tested != wanted)):
         raise InputError(
             "a block ends with `ret`, `jump -> BLOCK`, or `bnez` or `beqz` of one word in a register, "
             "as in `bnez %n -> TAKEN, OTHERWISE`"
@@ -102,7 +128,7 @@ def _unknown(machine: Machine, instruction: Instruction, written_for: str) -> In
     if len(kinds) == 2 and isa.is_strict(written_for) != isa.is_strict(machine.name):
         raise InputError(
             f"`{instruction.opcode}` was written for {written_for} and is no operation of SVP64, "
-            f"so its overlap rules on {machine.name} are not known"
+            f"so its overlap rules on {machine.name} are not known" + f": {_ADVICE}" * _is_new(instruction)
         )
     return instruction
 

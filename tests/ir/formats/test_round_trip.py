@@ -75,7 +75,7 @@ def test_json_has_the_defaults_of_the_text_form():
     ("text", "message"),
     [
         ('{"version": 1,\n"sections": [,]}', "f.json:2: JSON is malformed"),
-        ('{"version": 2, "new": 0}', "f.json: this is version 2"),
+        ('{"version": 3, "new": 0}', "f.json: this is version 3"),
         ('{"sections": []}', "missing required field `version`"),
         ('{"version": 1, "sections": [{"function": []}]}', "unknown field `function` - at `$.sections[0]`"),
         ('{"version": 1, "deep": ' + "[" * 100_000, "nested too deeply"),

@@ -196,7 +196,7 @@ def test_a_mistake_has_its_line_and_cause(body, line, cause):
     ("text", "message"),
     [
         ("# nothing", "f.ra: there is no function"),
-        ("ra 2\n???", "f.ra:1: this is version 2"),
+        ("ra 3\n???", "f.ra:1: this is version 3"),
         ("machine arm32\nfunction f() {\n" + "nop\n" * 4, "f.ra:6: 4 instructions in a function is past"),
         ("function f() {\nret\n}", "f.ra:1: no machine is given"),
         (

@@ -16,7 +16,7 @@ from ra_ir.svp64.simulator import run
 
 
 def kernel_of(body):
-    text = f"machine svp64\nfunction k(%a:r4..r5) {{\n{body}\nret %r:r4..r5\n}}"
+    text = f"ra 2\nmachine svp64\nfunction k(%a:r4..r5) {{\n{body}\nret %r:r4..r5\n}}"
     return read_text(text, "k.ra")[0].function
 
 
@@ -52,9 +52,9 @@ def test_a_meaning_is_stated_once_and_travels_with_the_assembly():
     [
         ('%b:gpr*2 = f %a, "RT = RA"\n%r:gpr*2 = f %b, "RT = -RA"', "`f` has two meanings"),
         ('%r:gpr*2 = f %a, "RT = RA + RB"', "the operands of `f` are `RT = f RA, RB`"),
-        ('%r:gpr*2 = f %a, "RT = 1 // (RA - 1)"', "line 3: .* has no value for 0x1"),
+        ('%r:gpr*2 = f %a, "RT = 1 // (RA - 1)"', "line 4: .* has no value for 0x1"),
         ('%r:gpr*2 = f %a, "RT = 1 << (RA << 60)"', "a shift by more than 256 bits"),
-        ("%r:gpr*2 = f %a", "line 3: .* declare its meaning"),
+        ("%r:gpr*2 = f %a", "line 4: .* declare its meaning"),
         ("const %k = li 40000\n%r:gpr*2 = or %a, %k", "`li64` takes any word"),
         ("const %k = li64 0x10000000000000000\n%r:gpr*2 = or %a, %k", "`li64` takes a number from"),
     ],
@@ -62,13 +62,6 @@ def test_a_meaning_is_stated_once_and_travels_with_the_assembly():
 def test_what_has_no_meaning_is_named(body, message):
     with pytest.raises(InputError, match=message):
         run(kernel_of(body), [1])
-
-
-def test_a_file_with_an_xor_of_its_own_is_still_allocated():
-    function = kernel_of("%r:gpr*2 = xor %a, 5")
-    assert ra_opt.allocate(function, "irc", z3="off").cost == 0
-    with pytest.raises(InputError, match="the operands of `xor` are"):
-        run(function, [1])
 
 
 @pytest.mark.parametrize("allocator", ["irc", "optimal"])

@@ -3,6 +3,7 @@
 None of this makes an allocation legal. The checker still finds out what each location holds.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -23,13 +24,16 @@ def _with_constants(stated: draft.Function, original: Function) -> draft.Functio
         if value.remat:
             constants.setdefault((value.remat.opcode, *value.remat.attributes), {})[value.name] = value
     instructions = (each for block in original.blocks for each in block.instructions)
-    ordinary = {(each.opcode, *each.attributes) for each in instructions if len(each.operands) == 1}
+    ordinary = Counter((each.opcode, *each.attributes) for each in instructions if len(each.operands) == 1)
+    written = (each for block in stated.blocks for each in block.instructions if len(each.operands) == 1)
+    surplus = Counter((each.opcode, *each.attributes) for each in written) - ordinary
 
     def constant_made_by(instruction: draft.Instruction) -> Value | None:
         alike = constants.get(spelling := (instruction.opcode, *instruction.attributes))
         if not alike or len(instruction.operands) != 1 or not (result := instruction.operands[0]).is_def:
             return None
-        if not (result.at or result.cls):
+        # With no surplus, each is one of the input's instructions, even if it now has a constant's name.
+        if not (result.at or result.cls) or not surplus[spelling]:
             return None
         return alike.get(result.whole or "", None if spelling in ordinary else next(iter(alike.values())))
 

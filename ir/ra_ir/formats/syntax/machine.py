@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from ra_ir.formats import draft
 from ra_ir.formats.convert.machine import draft_move, unbounded_registers
-from ra_ir.formats.stored import located, require_version
+from ra_ir.formats.stored import checked_version, located
 from ra_ir.formats.syntax.attributes import one_of, parse_attribute, print_attributes
 from ra_ir.formats.syntax.tokens import Line, body, spell_name
 
 
-def parse_version(line: Line) -> bool:
+def parse_version(line: Line) -> int | None:
     """Take a line such as `ra 1`, if this is one."""
     if not line.take("ra"):
-        return False
+        return None
     with located(line=line.number):
-        require_version(line.integer("the format's version"))
+        version = checked_version(line.integer("the format's version"))
     line.end()
-    return True
+    return version
 
 
 def parse_machine(name: str, opening: Line, rest: Iterator[Line]) -> draft.Machine:
