@@ -164,10 +164,14 @@ class _Pipeline:
         seconds = max(TIE_SHARE * self.options.time_limit, LEAST_SECONDS_FOR_TIES)
         if not isinstance(self.problem, FunctionProblem) or expected_seconds(attempt.solution) > seconds:
             return
-        with suppress(Fault):  # The allocation at hand costs no more for that.
-            if (found := self.call(self.problem.break_ties, attempt.solution)) != attempt.solution:
-                attempt.cost = self.problem.checked_cost(found)
-                attempt.solution, attempt.z3 = found, Z3Check.OFF
+        try:
+            found = self.call(self.problem.break_ties, attempt.solution)
+        except Fault as fault:  # The allocation at hand is still good.
+            attempt.reason = attempt.reason or f"ties were not broken, as the worker {fault}"
+            return
+        if found != attempt.solution:
+            attempt.cost = self.problem.checked_cost(found)
+            attempt.solution, attempt.z3 = found, Z3Check.OFF
 
     def _proved_in_graph(self, split: Attempt | None) -> Attempt | None:
         """The row to return instead of `split`, if only `graph` was proved and the job wants that."""

@@ -2,7 +2,7 @@
 
 A move puts one web, alone or with those that gain by sharing its register, in another register. The webs in
 its way go to free registers, or change places with it along a Kempe chain. No move writes a callee-saved
-register that was not written before, or names one in a block that had no need of the frame.
+register that was not written before, or names one outside the frame.
 """
 
 from collections import Counter, defaultdict
@@ -12,10 +12,10 @@ from itertools import combinations
 from typing import NamedTuple
 
 from ra_ir.allocation import Allocation, Edit
-from ra_ir.cost import Prices
+from ra_ir.cost import Prices, written_units
 from ra_ir.encodings import ShortEncoding
 from ra_ir.function import Instruction
-from ra_ir.machine import STACK, EditKind, Unit
+from ra_ir.machine import EditKind, Unit
 from ra_ir.masks import Mask, mask_of, units_of
 from ra_ir.targets import encodings_for
 from ra_opt.tie_breaking.webs import Web, Webs
@@ -61,10 +61,11 @@ class _Search:
         self.members: dict[Unit, set[Web]] = defaultdict(set)
         for web in webs.conflicts:
             self.members[self.unit[web]].add(web)
-        self._keep_frame()
+        written = written_units(self.function, webs.allocation)
+        if frame := prices.frame:
+            self._keep_frame(frame.placement(frame.uses(webs.allocation), written).blocks)
         self.movable = [web for web in webs.conflicts if not webs.is_pinned(web)]
-        written = mask_of(self.unit[each] for _, step in webs.steps() for _, each in step.writes)
-        self.unwritten = mask_of(self.unit_costs) & ~written
+        self.unwritten = mask_of(self.unit_costs.keys() - written)
         """The registers that it would cost something to start using."""
         weights = self._preferences()
         self.preferences = [(*each, weight) for each, weight in weights.items()]
@@ -77,15 +78,14 @@ class _Search:
                 self.partners[web].update(same or ())
         self.scores = list(map(self._score, range(len(weights))))
 
-    def _keep_frame(self) -> None:
-        saved = self.function.machine.callee_saved
-        for segment in self.webs.segments:
-            units = {unit for step in segment.steps for unit, _ in (*step.reads, *step.writes)}
-            has_slots = any(each[0] >= STACK for step in segment.steps for each in step.locations if each)
-            if has_slots or not saved.isdisjoint(units):
-                continue
-            for web in (web for step in segment.steps for web in self.webs.of(step) if web is not None):
-                self.allowed[web] &= ~mask_of(saved) | 1 << self.unit[web]
+    def _keep_frame(self, inside: frozenset[int]) -> None:
+        """Keep the webs that are named outside these blocks out of callee-saved registers."""
+        unsaved = ~mask_of(self.function.machine.callee_saved)
+        for segment, step in self.webs.steps():
+            ends = {segment.block, *(() if segment.edge is None else segment.successors)}
+            for web in () if ends <= inside else self.webs.of(step):
+                if web is not None:
+                    self.allowed[web] &= unsaved | 1 << self.unit[web]
 
     def _preferences(self) -> Counter[Preference]:
         encodings, weights = encodings_for(self.function), Counter[Preference]()
