@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ra_ir.allocation import Allocation, Edit
 from ra_ir.cost import Prices, written_units
-from ra_ir.encodings import ShortEncoding
+from ra_ir.encodings import Encodings, ShortEncoding
 from ra_ir.function import Instruction
 from ra_ir.machine import EditKind, Unit
 from ra_ir.masks import Mask, mask_of, units_of
@@ -40,7 +40,7 @@ class Preference(NamedTuple):
 
 
 def recolour(prices: Prices, allocation: Allocation) -> Allocation:
-    search = _Search(prices, Webs(prices.function, allocation))
+    search = _Search(prices, Webs(prices.function, allocation), encodings_for(prices.function))
     search.permute()
     for _ in range(ROUNDS):
         if not search.shorten():
@@ -49,8 +49,15 @@ def recolour(prices: Prices, allocation: Allocation) -> Allocation:
     return search.webs.renamed(search.unit)
 
 
+def coalesce(prices: Prices, allocation: Allocation) -> Allocation:
+    """Only drop copies, which takes less time."""
+    search = _Search(prices, Webs(prices.function, allocation), Encodings(prices.function))
+    search.shorten()
+    return search.webs.renamed(search.unit)
+
+
 class _Search:
-    def __init__(self, prices: Prices, webs: Webs) -> None:
+    def __init__(self, prices: Prices, webs: Webs, encodings: Encodings) -> None:
         self.webs, self.unit, self.conflicts, self.allowed = (
             webs,
             list(webs.unit),
@@ -67,7 +74,7 @@ class _Search:
         self.movable = [web for web in webs.conflicts if not webs.is_pinned(web)]
         self.unwritten = mask_of(self.unit_costs.keys() - written)
         """The registers that it would cost something to start using."""
-        weights = self._preferences()
+        weights = self._preferences(encodings)
         self.preferences = [(*each, weight) for each, weight in weights.items()]
         self.involving: dict[Web, set[int]] = defaultdict(set)
         self.partners: dict[Web, set[Web]] = defaultdict(set)
@@ -87,8 +94,8 @@ class _Search:
                 if web is not None:
                     self.allowed[web] &= unsaved | 1 << self.unit[web]
 
-    def _preferences(self) -> Counter[Preference]:
-        encodings, weights = encodings_for(self.function), Counter[Preference]()
+    def _preferences(self, encodings: Encodings) -> Counter[Preference]:
+        weights = Counter[Preference]()
         read: dict[Web | None, int] = {}
         """How many bits instructions read of each web. A move is likely to be cut to that."""
         for _, step in self.webs.steps():

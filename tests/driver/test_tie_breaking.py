@@ -14,7 +14,7 @@ from ra_ir.encodings import Encodings, ShortEncoding
 from ra_ir.errors import GaveUp, Unsupported
 from ra_ir.function import ONCE
 from ra_ir.llvm import open_module
-from ra_opt.tie_breaking import break_ties, fold, recolour, recolouring
+from ra_opt.tie_breaking import break_ties, fold, promote, recolour, recolouring
 from support.cases import case
 from support.interpret import computes_the_same
 from support.properties import Depth
@@ -41,7 +41,7 @@ def test_random_allocations_stay_legal_and_cost_no_more(monkeypatch):
             allocation = ALLOCATORS["linear-scan"].run(prices)
         except (GaveUp, Unsupported):
             continue
-        for improve in fold, recolour:
+        for improve in promote, fold, recolour:
             check(prices.function, found := improve(prices, allocation))
             assert computes_the_same(prices.function, found), seed
             assert cost(prices, found) <= cost(prices, allocation), seed
@@ -81,6 +81,14 @@ def test_a_reload_is_folded_if_that_costs_no_more_and_its_slot_is_intact(use, be
     subject, found = improved(text, "bank gpr = r0..r3")
     assert found.lanes_edited()["reload"] == reloads
     assert cost(Prices(subject), found) == (30 if between else 25) * ONCE
+
+
+@pytest.mark.parametrize(("defined", "slots"), [("%a@r1", 0), ("%a:r1@r1", 1)])
+def test_a_callee_saved_register_takes_a_slots_place_if_that_needs_no_copy(defined, slots):
+    text = f"""(); {defined} = load; spill slot0 <- r1; call clobbers(r0..r2)
+        reload r0 <- slot0; store %a@r0; ret"""
+    subject, found = improved(text, "bank gpr = r0..r3; callee-saved r3")
+    assert (len(found.slots()), cost(Prices(subject), found)) == (slots, 25 * ONCE)
 
 
 def test_a_reload_that_also_serves_a_range_stays():
