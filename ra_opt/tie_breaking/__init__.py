@@ -12,7 +12,7 @@ from ra_opt.tie_breaking.folding import fold
 from ra_opt.tie_breaking.promotion import promote
 from ra_opt.tie_breaking.recolouring import recolour
 
-SECONDS_PER_LANE = 5e-5
+SECONDS_PER_LANE = 1e-4
 """About what it takes for each lane of each operand, where no more than 32 registers are in use."""
 
 

@@ -28,8 +28,8 @@ COPY = 100 * BYTE
 """Of a copy that is dropped. That never raises the cost, and usually lowers it."""
 LONGEST_CHAIN = 24
 ROUNDS = 4
-MOST_TRIALS = 60_000
-"""Of moves in one function, which keeps the largest to a second or two."""
+WORK_PER_WEB = 80
+"""How many webs and preferences may be looked at, on average, for the moves that have others in their way."""
 
 
 class Preference(NamedTuple):
@@ -42,6 +42,7 @@ class Preference(NamedTuple):
 def recolour(prices: Prices, allocation: Allocation) -> Allocation:
     search = _Search(prices, Webs(prices.function, allocation), encodings_for(prices.function))
     search.permute()
+    search.shorten(displacing=False)
     for _ in range(ROUNDS):
         if not search.shorten():
             break
@@ -64,7 +65,8 @@ class _Search:
             webs.conflicts,
             webs.allowed,
         )
-        self.function, self.unit_costs, self.trials = prices.function, prices.unit_costs, 0
+        self.function, self.unit_costs = prices.function, prices.unit_costs
+        self.work_left = WORK_PER_WEB * max(len(webs.conflicts), 200)
         self.members: dict[Unit, set[Web]] = defaultdict(set)
         for web in webs.conflicts:
             self.members[self.unit[web]].add(web)
@@ -131,11 +133,11 @@ class _Search:
         return weight * (BYTE if met == len(within) and (is_same or not same) else met + is_same)
 
     def _gain(self, move: Move) -> int:
-        self.trials += 1
         unit, before = self.unit, {web: self.unit[web] for web in move}
         for web, new in move.items():
             unit[web] = new
         touched = set[int]().union(*(self.involving[web] for web in move))
+        self.work_left -= len(touched)
         gain = sum([self._score(index) - self.scores[index] for index in touched])
         for web, old in before.items():
             unit[web] = old
@@ -169,18 +171,21 @@ class _Search:
         order = self.webs.order[web]
         return order.index(unit) if unit in order else 0
 
-    def shorten(self) -> bool:
+    def shorten(self, displacing: bool = True) -> bool:
         """Try each web that misses an encoding. Whether any move was made."""
         has_moved = False
-        for web in self.movable:
-            if self.trials > MOST_TRIALS:
+        for web in sorted(self.movable, key=self._missed, reverse=True):
+            if displacing and self.work_left < 0:
                 return False
-            moves = [(self._gain(move), move) for move in self._moves(web)]
+            moves = [(self._gain(move), move) for move in self._moves(web, displacing)]
             gain, best = max(moves, key=lambda each: each[0], default=(0, {}))
             if gain > 0:
                 self._make(best)
                 has_moved = True
         return has_moved
+
+    def _missed(self, web: Web) -> int:
+        return sum(self.preferences[index][2] * BYTE - self.scores[index] for index in self.involving[web])
 
     def _wanted(self, web: Web) -> Mask:
         """The registers in which it would meet a condition that it now misses."""
@@ -194,7 +199,7 @@ class _Search:
                     wanted |= 1 << self.unit[each]
         return wanted & self.allowed[web] & ~self.unwritten & ~(1 << unit)
 
-    def _moves(self, web: Web) -> Iterator[Move]:
+    def _moves(self, web: Web, displacing: bool) -> Iterator[Move]:
         if not (wanted := self._wanted(web)):
             return
         cluster = self._cluster(web)
@@ -204,7 +209,7 @@ class _Search:
                 move, blockers = dict.fromkeys(group, target), rivals & self.members[target]
                 if not blockers:
                     yield move
-                elif not any(map(self.webs.is_pinned, blockers)):
+                elif displacing and not any(map(self.webs.is_pinned, blockers)):
                     yield from filter(None, (self._kempe_chain(move), self._ejection(move, blockers)))
 
     def _cluster(self, web: Web) -> set[Web]:
@@ -215,6 +220,7 @@ class _Search:
                 if self.unit[each] == unit and each not in found and not self.webs.is_pinned(each):
                     found.add(each)
                     pending.append(each)
+        self.work_left -= len(found)
         return found
 
     def _rivals(self, group: set[Web]) -> set[Web]:
@@ -226,11 +232,20 @@ class _Search:
             allowed &= self.allowed[each]
         return allowed
 
+    def _free(self, group: set[Web], move: Move) -> Mask:
+        """The registers that a group could have, once `move` is made."""
+        rivals, free = self._rivals(group), self._allowed(group)
+        self.work_left -= 10 + len(rivals) // 10
+        for web in rivals.intersection(move):
+            free &= ~(1 << move[web])
+            rivals.remove(web)
+        return mask_of(unit for unit in units_of(free) if rivals.isdisjoint(self.members[unit]))
+
     def _kempe_chain(self, start: Move) -> Move | None:
         move, pending = dict(start), list(start)
         while pending:
             web = pending.pop()
-            for blocker in self.conflicts[web] & self.members[move[web]] - move.keys():
+            for blocker in (self.conflicts[web] & self.members[move[web]]).difference(move):
                 for each in self._cluster(blocker) - move.keys():
                     if not self.allowed[each] >> self.unit[web] & 1 or len(move) > LONGEST_CHAIN:
                         return None
@@ -243,8 +258,7 @@ class _Search:
         for blocker in sorted(blockers) if len(blockers) <= LONGEST_CHAIN else ():
             if blocker not in move:
                 group = self._cluster(blocker)
-                taken = {move.get(each, self.unit[each]) for each in self._rivals(group)}
-                if not (free := self._allowed(group) & ~mask_of(taken)):
+                if not (free := self._free(group, move)):
                     return None
                 for index in self.involving[blocker]:
                     for each, mask in self.preferences[index][0]:
@@ -259,7 +273,7 @@ class _Search:
             if web in done:
                 continue
             done |= (group := self._cluster(web))
-            free = self._allowed(group) & ~mask_of(self.unit[each] for each in self._rivals(group))
+            free = self._free(group, {})
             for target in self.webs.order[web]:
                 if target == self.unit[web]:
                     break

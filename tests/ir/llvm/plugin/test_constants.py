@@ -45,12 +45,13 @@ def test_a_constant_of_two_instructions_is_made_again(newest):
         assert (best.status, best.remats, saved_by(record.function, best.allocation)) == ("optimal", uses, 0)
 
 
-@pytest.mark.parametrize("target", ["riscv64", "aarch64"])
-def test_arguments_on_the_stack_are_loaded_again(newest, target):
+@pytest.mark.parametrize(("target", "loads", "saved"), [("riscv64", 4, 1), ("aarch64", 3, 2)])
+def test_arguments_on_the_stack_are_loaded_again(newest, target, loads, saved):
+    """One instruction saves what is left. On AArch64, that has room for a second register."""
     [late] = newest.compile(INPUTS / "stack_args.c", target).records
     assert (saved_by(late.function, late.baseline()), made_by(late.function, late.baseline())) == (3, 40_000)
     best = ra_opt.allocate(late.function, jobs=1, z3="off")
-    assert (best.status, best.remats, saved_by(late.function, best.allocation)) == ("optimal", 4, 1)
+    assert (best.status, best.remats, saved_by(late.function, best.allocation)) == ("optimal", loads, saved)
 
 
 @pytest.mark.parametrize(
