@@ -95,10 +95,9 @@ def place_constants(function: Function, liveness: Liveness) -> list[ConstantHome
             block = block if index else flow.dominator[block]
             index = (index or len(function.blocks[block].instructions)) - 1
         users = frozenset(number for number, _ in places)
-        is_next = places == [(block, index)] or (
-            function.is_removable(block) and places == [(block, index + 1)]
-        )
-        homes.append(ConstantHome(lane, block, index, users, (lane, site) not in blocked, is_next))
+        may_remat = (lane, site) not in blocked
+        on_edge = may_remat and function.is_removable(block) and places == [(block, index + 1)]
+        homes.append(ConstantHome(lane, block, index, users, may_remat, on_edge or places == [(block, index)]))
     return homes
 
 
