@@ -97,7 +97,9 @@ def place_constants(function: Function, liveness: Liveness) -> list[ConstantHome
         users = frozenset(number for number, _ in places)
         may_remat = (lane, site) not in blocked
         on_edge = may_remat and function.is_removable(block) and places == [(block, index + 1)]
-        homes.append(ConstantHome(lane, block, index, users, may_remat, on_edge or places == [(block, index)]))
+        homes.append(
+            ConstantHome(lane, block, index, users, may_remat, on_edge or places == [(block, index)])
+        )
     return homes
 
 

@@ -23,6 +23,8 @@ class EmittedCopy(NamedTuple):
     edge: int | None
     before: Content
     transfers: list[Transfer]
+    since: Instant
+    """The last instant before it."""
 
 
 class Emitter:
@@ -66,9 +68,9 @@ class Emitter:
             for unit in ended:
                 del content[unit]
             content.update(begun)
-            before.append(
-                self.moves(EmittedCopy(number, instant, None, previous, []), wanted, content, weight)
-            )
+            since = instant - 1 if index else self.arrival(number)
+            copy = EmittedCopy(number, instant, None, previous, [], since)
+            before.append(self.moves(copy, wanted, content, weight))
             for unit in self.ending.get(instant, ()):
                 del content[unit]
             content.update(self.starting.get(instant + 1, ()))
@@ -94,9 +96,17 @@ class Emitter:
                 raise GaveUp("an edge that cannot be split needs a move")
             weight = network.prices.edge_weight(number, index)
             own_block = self.function.edge_site(number, index) is EdgeSite.NEW_BLOCK
-            copy = EmittedCopy(number, instant, index if own_block else None, surviving, [])
+            copy = EmittedCopy(number, instant, index if own_block else None, surviving, [], self.end(number))
             edges.append(self.moves(copy, wanted, after, weight))
         return BlockAllocation(tuple(operands), tuple(before), tuple(edges))
+
+    def end(self, block: int) -> Instant:
+        return self.network.read(block, len(self.function.blocks[block].instructions)) - 1
+
+    def arrival(self, block: int) -> Instant:
+        """Only a join has lanes of its own at its entry."""
+        sources = self.function.predecessors[block]
+        return self.end(sources[0][0]) if len(sources) == 1 else self.network.entry[block]
 
     def location(self, operand: tuple[int, int, int], width: int) -> Location:
         """Empty for an operand that has no intervals, as its bank is left out."""

@@ -25,6 +25,7 @@ from ra_opt.solvers.rounding import carry_over, solve_part
 from ra_opt.solvers.windows import WindowBound
 from ra_opt.split.assign.assignment import RegisterAssignment
 from ra_opt.split.assign.copies import Labelling
+from ra_opt.split.assign.cycles import open_cycles
 from ra_opt.split.assign.emit import Emitter
 from ra_opt.split.assign.intervals import Intervals, Reloads
 from ra_opt.split.assign.operands import attach_operands
@@ -51,6 +52,8 @@ CARRYING = 3
 """That repair gets so many times the seconds of building. Its LP may be as slow as that of the whole."""
 NOTABLE = 0.003
 """Where assignment loses more than this share, it is worth a second try with labels at once."""
+OPENINGS = 3
+"""How often registers are exchanged to open the cycles of one assignment."""
 WINDOW_SECONDS = 1e-4
 """For each variable of a window, the time that cuts and branching get."""
 
@@ -237,6 +240,17 @@ class SplitMaster:
             # Assignment knows nothing of wide reads, so with narrowed lanes only its faults count.
             if self.cut_pool.restricted or not self.cut_pool.true_bits:
                 self.excess = min(self.excess, self.search.offer(allocation) - self.promise)
+                self._open_cycles(assignment, emitter)
+
+    def _open_cycles(self, assignment: RegisterAssignment, emitter: Emitter) -> None:
+        """A cycle often comes only from the choice among equal registers, which no cut would explain."""
+        plan = assignment.plan
+        for _ in range(0 if plan.fixed or not self.has_time_to_rebuild else OPENINGS):
+            if self.excess <= 0 or not open_cycles(assignment, emitter.cycles):
+                return
+            self.budget.charge(ASSIGNING * self.matrix.size / 3)
+            emitter = Emitter(self.network, plan.intervals, plan.operand_intervals)
+            self.excess = min(self.excess, self.search.offer(emitter.run()) - self.promise)
 
     def _assign_as_packed(self, values: Integers) -> None:
         restored = self.substitution.restored(values).tolist()

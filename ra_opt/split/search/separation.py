@@ -10,6 +10,7 @@ from ra_ir.masks import Mask, mask_of, units_of
 from ra_ir.sequencer import Transfer
 from ra_opt.split.assign.assignment import RegisterAssignment
 from ra_opt.split.assign.bundles import Bundle, Overlap
+from ra_opt.split.assign.cycles import cycles_of
 from ra_opt.split.assign.emit import EmittedCopy, Emitter
 from ra_opt.split.assign.failures import Failure, crowded_blocks
 from ra_opt.split.assign.intervals import Intervals, LiveRange
@@ -68,7 +69,7 @@ class Separation:
             for cut in self.full:
                 if (cut.block, cut.edge) == (copy.block, copy.edge) and cut.bank not in self.plan.crowded:
                     self.cuts.add_swap_cycle(self.network, cut)
-            cycles = _cycles(copy.transfers)
+            cycles = cycles_of(copy.transfers)
             # Cycles through one pool are each other's way out, unless they are taken together too.
             for cycle in [*cycles, list(chain(*cycles))] if len(cycles) > 1 else cycles:
                 self.against_cycle(copy, cycle)
@@ -195,15 +196,3 @@ class Separation:
 def _live_ranges(bundles: Iterable[Bundle]) -> list[LiveRange]:
     ranges = (each for bundle in bundles for interval in bundle.intervals for each in interval.live_ranges)
     return [each for each in ranges if each.lane != UNDEFINED]
-
-
-def _cycles(transfers: list[Transfer]) -> list[list[Transfer]]:
-    into = {each.target: each for each in transfers if each.target < STACK}
-    cycles = []
-    while into:
-        cycle = [into.pop(next(iter(into)))]
-        while cycle[-1].source in into:
-            cycle.append(into.pop(cycle[-1].source))
-        closing = [index for index, each in enumerate(cycle) if each.target == cycle[-1].source]
-        cycles += [cycle[index:] for index in closing]
-    return cycles
