@@ -213,8 +213,8 @@ def test_stats_stay_out_of_json(cli):
 
 def test_ranges_in_the_split_space_cost_no_more_than_the_graph_optimum(cli, examples):
     kernel = examples / "svp64_multiply.ra"
-    [graph] = cli(f"allocate {kernel} --json").rows
-    [split] = cli(f"allocate {kernel} --space split --json").rows
+    command = f"allocate {kernel} --deterministic --time-limit 0.5 --json"  # The split space stays open.
+    [graph], [split] = cli(command).rows, cli(f"{command} --space split").rows
     assert (graph["space"], graph["status"], split["space"]) == ("graph", "optimal", "split")
     assert split["lower_bound"] <= split["cost"] <= graph["cost"]
 

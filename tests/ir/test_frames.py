@@ -76,7 +76,7 @@ def test_the_graph_optimiser_proves_its_optimum_with_a_frame():
     subject = function(EARLY_EXIT.format("frame(needed, pairs(gpr)); save-point(slow)"), MACHINE)
     search = Search(Prices(subject), Budget(10, deterministic=True))
     optimise_graph(search, build_graph(search.prices), None)
-    assert search.bound == search.cost == 5500
+    assert search.bound == search.cost == 28000  # Unsplit, both values need the pair from the entry on.
 
 
 @pytest.mark.parametrize(

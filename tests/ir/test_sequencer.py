@@ -6,7 +6,7 @@ import pytest
 
 from ra_ir.cost import Prices
 from ra_ir.errors import GaveUp
-from ra_ir.function import ONCE, Function, Value
+from ra_ir.function import ONCE, Block, Function, Instruction, Value
 from ra_ir.machine import DEFAULT_MOVES, STACK, Bank, EditKind, Machine, Move
 from ra_ir.sequencer import Sequencer, Transfer
 
@@ -14,7 +14,9 @@ from ra_ir.sequencer import Sequencer, Transfer
 def prices_for(registers, slots=None, moves=DEFAULT_MOVES):
     bank = Bank("r", range(registers), moves)
     machine = Machine("m", tuple(f"r{unit}" for unit in bank.units), (bank,), (), stack_slots=slots)
-    return Prices(Function("f", machine, (Value("v", bank, range(1)),), ()))
+    return Prices(
+        Function("f", machine, (Value("v", bank, range(1)),), (Block("entry", (Instruction("ret"),)),))
+    )
 
 
 def sequence(prices, sources, kept=()):

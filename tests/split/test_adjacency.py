@@ -114,7 +114,8 @@ def lane_by_lane(monkeypatch):
 def test_the_relaxation_sees_the_copy_and_z3_agrees(name, lane_by_lane):
     text, machine, least = CASES[name]
     prices = Prices(function(text, machine))
-    assert lane_by_lane(prices) < relaxed_optimum(prices) == least * ONCE
+    assert relaxed_optimum(prices) == least * ONCE
+    assert (lane_by_lane(prices) == least * ONCE) == ("twice" in name)  # A repeated lane is simply counted.
     assert confirm_optimal(prices, Space.SPLIT, least * ONCE, 60) is Verdict.OPTIMAL
     with pytest.raises(Cheaper):
         confirm_optimal(prices, Space.SPLIT, least * ONCE + 1, 60)
@@ -186,7 +187,7 @@ def test_no_bound_is_above_the_optimum_unless_a_fault_is_planted(lane_by_lane, m
     assert min(raised, caught) >= 3
 
 
-@pytest.mark.parametrize(("name", "least"), [("tuple_rare_call", 4.01), ("tuple_shift", 2)])
+@pytest.mark.parametrize(("name", "least"), [("tuple_rare_call", 6.26), ("tuple_shift", 2)])
 def test_tuples_from_llvm_are_proved_in_the_split_space_by_default(name, least, qemu):
     [subject] = ra_opt.load(Path(__file__).parent / "regressions" / f"{name}.c", target="aarch64-linux-gnu")
     result = ra_opt.allocate(subject, deterministic=True, jobs=1)

@@ -7,6 +7,7 @@ its input or raise `InputError`, promptly. What it accepts must survive being wr
 """
 
 import argparse
+import gzip
 import json
 import random
 import re
@@ -35,7 +36,8 @@ from ra_ir.formats.matching import match_allocation
 from ra_ir.formats.stored import Stored
 from ra_ir.formats.syntax.machine import print_machine
 from ra_ir.formats.text import read_text, write_text
-from ra_ir.llvm import open_module
+from ra_ir.llvm import open_module, plugin
+from ra_ir.llvm.opening import open_collected, open_with_plugin
 from ra_ir.regalloc2.reader import read_log
 from support.generate import random_function
 
@@ -44,6 +46,8 @@ VERSION_1 = ROOT / "tests" / "ir" / "formats" / "version1"
 PATIENCE = 5
 """Seconds of CPU time after which one small input counts as a hang."""
 POOL = 400
+NESTED = ("description", "allocated", "surveyed")
+"""The keys of a collected record whose strings hold JSON."""
 TOKEN = re.compile(r'"[^"\n]*"|[%$]?[\w.]+|\s+|.', re.DOTALL)
 NUMBERS = (0, 1, 2, 3, 7, 64, 255, 16_384, 65_537, 999_999, 10**9, 2**64, -1)
 ODDITIES = (
@@ -106,6 +110,19 @@ def assembly_seeds():
     return [f"# {path.parent.name}\n{path.read_text()}" for path in paths]
 
 
+def collected_seeds():
+    """Uncompressed, and with the JSON in their strings unpacked, so that changes reach into it."""
+    with tempfile.TemporaryDirectory() as folder:
+        (source := Path(folder, "sum.c")).write_text(
+            "int g(int); int f(int *p, int n) { int s = 7; while (n--) s += g(p[n]); return s; }"
+        )
+        records = open_with_plugin(source, "riscv64-linux-gnu", (), "c", None).records
+    tree = json.loads(gzip.decompress(plugin.dump(list(records.values()))))
+    for record in tree["records"]:
+        record.update({key: json.loads(record[key]) for key in NESTED if record[key]})
+    return [json.dumps(tree)]
+
+
 def dimacs_seeds():
     return [
         "c ring\np edge 5 5\ne 1 2\ne 2 3\ne 3 4\ne 4 5\ne 5 1\n",
@@ -156,6 +173,27 @@ def try_regalloc2(text, path):
     _survive(read_log(text.split("\n"), load_machine("cranelift-x86_64"), str(path)))
 
 
+def try_collected(text, path):
+    """A function that cannot be read is refused alone, and so is an allocation."""
+    with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        tree = json.loads(text)
+        for record in tree["records"]:
+            record.update({key: json.dumps(record[key]) for key in NESTED if record.get(key)})
+        text = json.dumps(tree)
+    path.write_bytes(gzip.compress(text.encode(), compresslevel=1))
+    recording = open_collected(path)
+    allocations = recording.baseline("greedy")
+    recording.source_maps()
+    for function in recording.functions:
+        _survive([Stored(function)])
+        if not isinstance(allocation := allocations[function.name], str):
+            with suppress(IllegalAllocation):
+                check(function, allocation)
+                cost(Prices(function), allocation)
+    if recording.refusals:
+        raise InputError(recording.refusals[0].reason, str(path))
+
+
 def try_assembly(text, path):
     """Whatever is written has passed its own check, so it is a fault if that check fails."""
     target = next((each for each in ("aarch64", "riscv64") if each in text[:20]), "x86_64")
@@ -188,6 +226,7 @@ READERS = {
     "mir": (mir_seeds, try_mir),
     "assembly": (assembly_seeds, try_assembly),
     "regalloc2": (regalloc2_seeds, try_regalloc2),
+    "collected": (collected_seeds, try_collected),
 }
 
 
@@ -284,7 +323,7 @@ def fuzz(reader, seed=0, executions=None, seconds=None):
     """Run so many inputs, or for so many seconds."""
     make_seeds, attempt = READERS[reader]
     seeds, choose, campaign = make_seeds(), random.Random(seed), Campaign()
-    pool, change = list(seeds), mutate_json if reader == "json" else mutate
+    pool, change = list(seeds), mutate_json if reader in ("json", "collected") else mutate
     previous, started = signal.signal(signal.SIGVTALRM, _hang), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         for done in count():

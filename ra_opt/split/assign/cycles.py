@@ -31,7 +31,7 @@ def open_cycles(matrix: RegisterMatrix, copies: Iterable[EmittedCopy]) -> bool:
 def _open(matrix: RegisterMatrix, copy: EmittedCopy, cycle: list[Transfer]) -> bool:
     """The chain must hold one of a register's two bundles in the cycle, the leaving or the arriving one."""
     units = [each.target for each in cycle]
-    options = []
+    options: list[tuple[Bundle, list[Bundle], int, int]] = []
     for unit in units:
         ends = [each for each in matrix.members[unit] if each.span >> copy.instant & 1]
         ends += [each for each in matrix.members[unit] if each.span >> copy.since & 1]

@@ -225,9 +225,23 @@ class CopyVariables:
                 terms = [(each.stays, 1) for each in groups.values()] + [(model.any_of(touched), 1)]
                 terms += [(model.paid[unit], -1) for unit in registers if unit in model.paid]
                 model.linear(terms, (-HUGE, free))
-            lasting = sum(not is_constant(model, group) for group in groups)
-            if storage.bounded and lasting >= len(registers) + len(storage.slots):
-                model.implies_all(TRUE, [~lit for each in groups.values() for lit in each.written.values()])
+            units = len(registers) + len(storage.slots)
+            if storage.bounded and len(groups) >= units:
+                writes = model.any_of(
+                    literal for each in groups.values() for literal in each.written.values()
+                )
+                model.linear([(writes, 1), *((self._lasts(group), 1) for group in groups)], (-HUGE, units))
+
+    def _lasts(self, group: Group) -> Literal:
+        """Whether some unit holds it at every moment. So does a constant that is kept and not made anew."""
+        model, fetched = self.model, self.traffic[group].fetched
+        if not is_constant(model, group):
+            return TRUE
+        lasts = model.boolean()
+        for item in group:
+            for held in self.after[item].units.values():
+                model.clause(~held, fetched.get(item.lane, FALSE), lasts)
+        return lasts
 
     def _add_costs(self) -> None:
         model = self.model

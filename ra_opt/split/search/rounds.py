@@ -4,7 +4,7 @@ Each generator yields between its steps, and its caller ends it once the search 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from ra_opt.search import Focus
 from ra_opt.solvers.branching import BranchAndCut
@@ -43,6 +43,9 @@ CARRIED = 0.25
 """Where a quick LP can give a new solution, the old is repaired only up to this share of it."""
 ATTEMPTS = 8
 """How often an optimal solution is assigned at random, where its faults give no new cut."""
+
+Multipliers = tuple[Matrix, Reals]
+"""A program, and a dual value for each of its rows."""
 
 
 def can_be_proved(network: Network, budget: Budget) -> bool:
@@ -106,33 +109,12 @@ def _wants_cuts(master: SplitMaster) -> bool:
 
 
 def _by_simplex(
-    master: SplitMaster, solver: BranchAndCut, multipliers: tuple[Matrix, Reals] | None = None
+    master: SplitMaster, solver: BranchAndCut, multipliers: Multipliers | None = None
 ) -> Iterator[None]:
     """Until the relaxation is solved, or wants cuts. Each pass gets twice the time of the last.
 
     Windows need `multipliers` of the whole program, which a solver has only until it restarts.
     """
-
-    def at_the_root(solved: bool) -> Iterator[None]:
-        """Cuts and dives cost far less once reduced costs have fixed most variables, so that comes first."""
-        nonlocal multipliers
-        while solved:
-            master.take(solver)
-            yield
-            for step in None, lambda: solver.add_cuts(0.1 + lp_seconds(solver.matrix.bulk)), solver.dive:
-                if step and not master.solved:
-                    step()
-                    master.take(solver)
-                if solver.root and solver.matrix.size == master.matrix.size:
-                    multipliers = solver.matrix, solver.root.duals
-                if master.solved or (step == solver.dive and _wants_cuts(master)):
-                    return
-                if solver.restart():
-                    solved = solver.solve_root()
-                    break
-            else:
-                return
-
     unit = seconds = 0.1 + lp_seconds(solver.matrix.bulk) / 2
     window = WINDOW
     budget = master.budget
@@ -141,7 +123,7 @@ def _by_simplex(
     if not solved and held > 0 and budget.remaining < held + 0.1:
         master.lp_slowness *= 2 * OVERDUE
         return
-    yield from at_the_root(solved)
+    multipliers = yield from _at_the_root(master, solver, solved, multipliers)
     master.take(solver)
     yield
     while not (master.solved or _wants_cuts(master)):
@@ -157,7 +139,7 @@ def _by_simplex(
                 return
             restarted = solver.restart(dual)
         if restarted:
-            yield from at_the_root(solver.solve_root())
+            multipliers = yield from _at_the_root(master, solver, solver.solve_root(), multipliers)
             continue
         solver.branch(seconds)
         master.take(solver)
@@ -168,6 +150,38 @@ def _by_simplex(
         seconds *= 2
         master.take(solver)
         yield
+
+
+def _at_the_root(
+    master: SplitMaster, solver: BranchAndCut, solved: bool, multipliers: Multipliers | None
+) -> Generator[None, None, Multipliers | None]:
+    """Work on the root, if it is `solved`, and on that of each restart. Return the latest multipliers."""
+    while solved:
+        master.take(solver)
+        yield
+        restarted, multipliers = _cut_and_dive(master, solver, multipliers)
+        solved = restarted and solver.solve_root()
+    return multipliers
+
+
+def _cut_and_dive(
+    master: SplitMaster, solver: BranchAndCut, multipliers: Multipliers | None
+) -> tuple[bool, Multipliers | None]:
+    """Whether the solver restarted on the way, and the latest multipliers.
+
+    Cuts and dives cost far less once reduced costs have fixed most variables, so a restart comes first.
+    """
+    for step in None, lambda: solver.add_cuts(0.1 + lp_seconds(solver.matrix.bulk)), solver.dive:
+        if step and not master.solved:
+            step()
+            master.take(solver)
+        if solver.root and solver.matrix.size == master.matrix.size:
+            multipliers = solver.matrix, solver.root.duals
+        if master.solved or (step == solver.dive and _wants_cuts(master)):
+            break
+        if solver.restart():
+            return True, multipliers
+    return False, multipliers
 
 
 def _by_first_order(master: SplitMaster) -> Iterator[None]:

@@ -8,7 +8,7 @@ from support import fuzz
 @pytest.mark.parametrize("reader", fuzz.READERS)
 def test_a_reader_accepts_or_explains(reader, request):
     executions = 150
-    if reader == "assembly":  # Each input starts LLVM's assembler.
+    if reader in ("assembly", "collected"):  # One starts LLVM's assembler for each input; the other is large.
         request.getfixturevalue("llvm")
         executions = 20
     campaign = fuzz.fuzz(reader, executions=executions)

@@ -138,8 +138,9 @@ def test_a_function_that_preserves_most_saves_nothing_needlessly(llvm, tmp_path)
 
 def test_a_vector_register_costs_its_save_only_where_it_is_saved(llvm):
     results = ra_opt.compare(INPUTS / "cc_vec.c", ["llvm-greedy", "optimal"], target="aarch64", z3="off")
-    # `both` saves a register and copies into it (26), or spills (25). `plain` just copies, to a free q16.
-    assert [each.cost for each in results] == [26, 25, 1, 1]
+    # `both` saves a register and copies into it (26), since a slot would also move the stack pointer (27).
+    # `plain` just copies, to a free q16.
+    assert [each.cost for each in results] == [26, 26, 1, 1]
 
 
 def test_a_register_that_a_callee_makes_it_save_is_free(from_c):

@@ -87,8 +87,9 @@ def test_a_carry_cannot_live_across_another(other):
 
 def test_the_256_bit_multiply_copies_no_more_than_its_authors_do(examples, factors):
     (function,) = ra_opt.load(examples / "svp64_multiply.ra")
-    result = ra_opt.allocate(function)
-    assert result.status is Status.OPTIMAL
+    # The split space stays open, at 9 over a bound of 8, so its search takes all that it is given.
+    result = ra_opt.allocate(function, time_limit=1, deterministic=True)
+    assert (result.space, result.status, result.cost) == ("graph", Status.OPTIMAL, 10)
     assert result.copies <= 8
     for a, b in factors(4):
         assert run(function, [a, b]) == run(function, [a, b], result.allocation) == [a * b]

@@ -58,7 +58,7 @@ class _Describer:
             None if function.size == size else function.size,
             values,
             blocks,
-            frame=function.frame and describe_frame(function.frame, self.names, self.block_names),
+            frame=describe_frame(function.frame, self.names, self.block_names) if function.frame else None,
         )
 
     def choose_classes(self) -> None:

@@ -29,8 +29,10 @@ def with_frame(function: Function, stated: draft.Frame, names: Namespace) -> Fun
             return checked(Frame(save_points=(made,))).save_points[0]
 
     with located(line=stated.line):
-        plain = draft.plain(stated, draft.FRAME_ATTRIBUTES) | {"aligning": stated.aligning}
-        frame = checked(Frame(saves=names.units(stated.saves), paired=frozenset(stated.paired), **plain))
+        saves, plain = names.units(stated.saves), draft.plain(stated, draft.FRAME_ATTRIBUTES)
+        frame = checked(
+            Frame(saves=saves, paired=frozenset(stated.paired), aligning=stated.aligning, **plain)
+        )
     return replace(function, frame=replace(frame, save_points=tuple(map(save_point, stated.save_points))))
 
 
