@@ -163,8 +163,8 @@ private:
         MI->tieOperands(number(Reg->back()), Index);
     }
     addImplicitOperands(*MI);
-    for (const json::Value &Access : list(Wanted[3]))
-      addAccess(*MI, list(Access));
+    if (!list(Wanted[3]).empty())
+      addAccesses(*MI, list(Wanted[3]));
     if (unsigned Number = MI->peekDebugInstrNum(); Number && IsFolded) {
       MI->dropDebugNumber();
       unsigned Result = MI->getOperand(0).isFI() ? MachineFunction::DebugOperandMemNumber : 0;
@@ -192,9 +192,13 @@ private:
           MI.addOperand(MachineOperand::CreateReg(Reg, IsDef, true));
   }
 
-  void addAccess(MachineInstr &MI, const json::Array &Access) {
+  // They are all of one slot. LLVM follows a variable through an instruction only if they are one operand.
+  void addAccesses(MachineInstr &MI, const json::Array &Accesses) {
+    MachineMemOperand::Flags Kind = MachineMemOperand::MONone;
+    for (const json::Value &Each : Accesses)
+      Kind |= word(list(Each)[0]) == "store" ? MachineMemOperand::MOStore : MachineMemOperand::MOLoad;
+    const json::Array &Access = list(Accesses[0]);
     int Slot = operand(Access[2]).getIndex();
-    auto Kind = word(Access[0]) == "store" ? MachineMemOperand::MOStore : MachineMemOperand::MOLoad;
     MI.addMemOperand(MF, MF.getMachineMemOperand(MachinePointerInfo::getFixedStack(MF, Slot), Kind,
                                                  LocationSize::precise(number(Access[1]) / 8),
                                                  MF.getFrameInfo().getObjectAlign(Slot)));
