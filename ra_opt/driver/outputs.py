@@ -38,6 +38,8 @@ class Output:
         if self.suffix not in possible:
             raise InputError(f"{source.file} can be written only as {', '.join(possible)}", path)
         require_writable(path)
+        if source.assembly and Path(path).exists() and Path(path).samefile(source.assembly.file):
+            raise InputError("this is the input, whose names would be lost", path)
         if source.module and self.through_llvm:
             source.module.require_resumable()
 

@@ -86,10 +86,10 @@ class AssemblyFile:
         lines = tuple(
             tuple((Position(0, each.line or 1),) for each in block.instructions) for block in function.blocks
         )
-        variables = {each.name: each.name.partition(".")[0] for each in function.values}
-        variables |= {
-            each: f"{each} (a possible result)" for each in map(dialect.spell, reading.passed_through)
-        }
+        variables = {each.name: reading.name_of(each) for each in function.values}
+        for name in map(dialect.spell, reading.passed_through):
+            copied = variables.get(name, name)
+            variables[name] = f"{name} ({f'{copied}, and ' * (copied != name)}a possible result)"
         return replace(function, source=SourceMap((self._source,), lines[0][0][0], lines, variables))
 
     def advice(self, allocations: Mapping[str, Allocation]) -> Iterator[str]:

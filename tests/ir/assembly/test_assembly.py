@@ -86,6 +86,11 @@ def test_the_harness_sees_a_register_that_is_not_restored(qemu, saved):
         ("riscv64", "li x<a>, 1", 2, "with no return or jump"),
         ("riscv64", "li x<a>, 1 # ra-opt: reserve t9 | ret", 2, "t9 is no register"),
         ("x86_64", ".macro m r | incq %r<\\r> | .endm | m a | ret", 3, "(in the expansion of line 5)"),
+        ("x86_64", "movl $1, %e<a> | ret", 2, "%e<a> is no register; a symbolic one is"),
+        ("x86_64", "movl $1, %r<a>d | orq $-1, %r12 | ret", 3, "overwrites the caller's r12"),
+        ("x86_64", "movl $1, %r<a>d | call g | .byte 0xf3, 0xc3", 4, "is run as an instruction"),
+        ("aarch64", "mov x<a>, x0 | bl g | .globl h | h: ret", 3, "if that never returns"),
+        ("aarch64", "mov x<a>, x0 | retaa", 3, "kind of jump, call or return that is not supported"),
         ("x86_64", "movl $1, %r<a>d | int $0x80 | ret", 3, "it is not known what"),
     ],
 )
@@ -120,6 +125,26 @@ def test_a_fault_is_named_by_line_and_cause(saved, target, body, line, cause):
             "movq %rdi, %r<a> | call *%r<a> | ret",
             r"leaq -8\(%rsp\), %rsp .*\n.*\n.*\ncall|-8\(%rsp",
         ),
+        # A copy of a narrow float goes if the bits above are as it would leave them, which a call spoils.
+        ("aarch64", "ldr d<a>, [x0] | fmov d0, d<a> | ret", r"ldr d0, .*\n// ra-opt removed"),
+        ("aarch64", "ldr q<a>, [x0] | fmov d0, d<a> | ret", r"\nfmov d0, d"),
+        ("aarch64", "ldr d<a>, [x0] | bl g | fmov d0, d<a> | ret", r"\nfmov d0, d"),
+        ("riscv64", "flw f<a>, 0(a0) | fmv.s fa0, f<a> | ret", r"flw fa0, .*\n# ra-opt removed"),
+        ("aarch64", "cmp x0, x1 | sbc x19, x19, x19 | mov x<a>, x19 | ret", r"str x19, .* save"),
+        ("x86_64", "movq %rsi, %r<n> | shlq %r<n>b, (%rdi) | ret", r"%rsi, %rcx .* copy: n\n(.*\n)*shlq %cl"),
+        ("x86_64", "movq 8(%rsp), %r<a> | call *%r<a> | ret", r"leaq -8\(%rsp\)(.*\n)+movq 16\(%rsp\)"),
+        # The end of the user's own buffer is no address in the caller's frame.
+        (
+            "riscv64",
+            "mv x<e>, sp | addi sp, sp, -16 | 1: call g | bne a0, x<e>, 1b | mv sp, x<e> | ret",
+            "save",
+        ),
+        (
+            "riscv64",
+            "li x<a>, 1 | jal ra, h | add a0, x<a>, s0 | ret | h: # ra-opt: returns s0 | li x<b>, 2 | "
+            "mv s0, x<b> | ret",
+            r"sd s0, (.*\n)+add a0, s[1-9]\d?, s0",
+        ),
         ("riscv64", "mv x<a>, a0 | sd x<a>, place, x<t> | ret", r"sd a0, place, (?!a0)"),
         ("riscv64", "li x<a>, 1 | c.add x<a>, a0 | c.sw x<a>, 0(a1) | ret", r"c\.sw (a[2-5]), 0"),
     ],
@@ -136,6 +161,30 @@ def test_a_fragment_keeps_to_its_registers(tmp_path):
     assert "\nldr x20, [x0]\nadd x1, x1, x20\nstr x1, [x0]\n// ra-opt: end\n" in allocated(
         tmp_path / "f.s", "aarch64"
     )
+
+
+def test_a_fragment_that_lists_no_outputs_keeps_what_it_writes_outright(tmp_path):
+    (tmp_path / "f.s").write_text("// ra-opt: fragment m\nldr x<a>, [x0]\nmov x1, x<a>\n// ra-opt: end\n")
+    assert "ldr x1, [x0]" in allocated(tmp_path / "f.s", "aarch64")
+
+
+def test_the_frame_costs_what_is_written(saved):
+    """One pair of saves costs 25, and moving the stack pointer 2. No edge that falls through needs a jump."""
+    body = "ldp {0}, {1}, [x0] | 1: subs {0}, {0}, {1} | b.hi 1b | cbz x1, 1b | ret"
+    file = AssemblyFile(saved(body.format("x<a>", "x<b>")), "aarch64-linux-gnu")
+    mine = "stp x19, x20, [sp, #-16]! | " + body.format("x19", "x20").replace(
+        "ret", "ldp x19, x20, [sp], #16 | ret"
+    )
+    prices = Prices(file.function("f"))
+    assert cost(prices, file.read_allocated(saved(mine, "mine.s"))["f"]) == 27_000
+    branches = [at for at, block in enumerate(prices.function.blocks) if len(block.edges) == 2]
+    assert [prices.jump_cost(at, 1) for at in branches] == [0, 0]
+    assert "aligned to 16" in file.read_allocated(saved(mine.replace("16", "24"), "mine.s"))["f"]
+
+
+def test_the_kernel_is_not_written_over(cli, saved):
+    path = saved("mv x<a>, a1 | mv a0, x<a> | ret")
+    assert cli(f"allocate {path} --target riscv64-linux-gnu -o {path}").status and "x<a>" in path.read_text()
 
 
 def test_the_preprocessor_keeps_comments_and_lines(saved):
@@ -174,13 +223,16 @@ def test_unwind_directives_follow_the_frame(tmp_path):
 
 
 KERNEL = "movq (%rdi), %r<a> | call g | addq %r<a>, %rax | adcq $0, %rax | ret"
+ANCHORED = "pushq %rbp | movq %rsp, %rbp | subq $16, %rsp | movq (%rdi), %r11 | movq %r11, -8(%rbp)"
 REST = "call g | addq %rbx, %rax | adcq $0, %rax"
 
 
 @pytest.mark.parametrize(
     ("mine", "verdict"),
     [
-        (f"pushq %rbx | movq (%rdi), %rbx | {REST} | popq %rbx | ret", 25),
+        (f"pushq %rbx | movq (%rdi), %rbx | {REST} | popq %rbx | ret", 23),  # The push also aligns the stack.
+        (f"{ANCHORED} | call g | movq -8(%rbp), %rcx | addq %rcx, %rax | adcq $0, %rax | leave | ret", 25),
+        (f"{ANCHORED} | movq %r11, %rbp | call g | movq -8(%rbp), %rcx", "is no copy, spill or reload"),
         (
             "subq $8, %rsp | movq (%rdi), %r11 | movq %r11, (%rsp) | call g | movq (%rsp), %rcx | "
             "addq %rcx, %rax | adcq $0x0, %rax | addq $8, %rsp | ret",

@@ -30,6 +30,7 @@ class AArch64(Dialect):
     comments = r"//.*|^[ \t]*#.*"
     features = "+all"
     symbolic = rf"([xwvqdshb]){NAME}()"
+    forms = "x<a> w<a> v<a> q<a> d<a> s<a> h<a> b<a>"
     views: ClassVar = {"x": ("gpr", 64), "w": ("gpr", 32), "v": ("fpr", 128)} | {
         view: ("fpr", 8 << at) for at, view in enumerate("bhsdq")
     }
@@ -43,6 +44,7 @@ class AArch64(Dialect):
         "frame pointer": "x29",
     }
     stack_pointer = -2
+    paired = frozenset(whole_views)
     largest_frame = 4080
     reach = 32760
     controls: ClassVar = {
@@ -52,6 +54,8 @@ class AArch64(Dialect):
         Control.BRANCH: r"(bc?\.\w+|[ct]bn?z) .*",
         Control.INDIRECT: r"br .*",
     }
+    saving = r"(st|f?mov|dup).*"
+    comparison = r"c?cmp .*"
     landing_pad = r"bti.*"
     system_call = r"svc .*"
     trap = r"(brk|udf|hlt) .*"
@@ -59,7 +63,7 @@ class AArch64(Dialect):
     refused = r"SYSL.*|HVC|SMC|DCPS\d|DRPS|TSTART|MSRpstatesvcr.*|PAC.*171615|AUT.*171615|CHKFEAT"
     merging = r"FMOVXDHighr"
     inserting = r"INSvi.*|LD[1-4]i\d.*|BFM[WX]ri|S[LR]Iv.*|FMOVXDHighr"
-    idioms = r"(EOR|SUB|CMEQ|BIC)v\d+i\d+|(EOR|SUB)[WX]rs"
+    idioms = r"(EOR|SUB|CMEQ|BIC)v\d+i\d+|(EOR|SUBS?)[WX]rs|SBCS?[WX]r"
 
     def names(self) -> Iterator[tuple[str, Unit, str]]:
         for view, (bank, _) in self.views.items():

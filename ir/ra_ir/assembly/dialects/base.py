@@ -86,6 +86,8 @@ class Dialect(ABC):
     features: ClassVar[str] = ""
     symbolic: ClassVar[str]
     """A pattern with three groups: the view's prefix, the name, and the view's suffix."""
+    forms: ClassVar[str]
+    """The same, for a message."""
     views: ClassVar[Mapping[str, tuple[str, int]]]
     """The bank and the bits of each."""
     whole_views: ClassVar[Mapping[str, str]]
@@ -97,12 +99,17 @@ class Dialect(ABC):
     red_zone: ClassVar[int] = 0
     return_address_bytes: ClassVar[int] = 0
     """What a call pushes."""
+    paired: ClassVar[frozenset[str]] = frozenset()
+    """The banks of which one instruction saves two registers."""
     largest_frame: ClassVar[int]
     reach: ClassVar[int]
     """The largest offset of a load or a store."""
 
     controls: ClassVar[Mapping[Control, str]]
-    """Patterns for canonical text, like the next four."""
+    """Patterns for canonical text, like the next six."""
+    saving: ClassVar[str]
+    """Instructions that can put a register's value away, so that it may be restored."""
+    comparison: ClassVar[str]
     landing_pad: ClassVar[str] = NEVER
     system_call: ClassVar[str]
     trap: ClassVar[str]
@@ -179,6 +186,10 @@ class Dialect(ABC):
     @abstractmethod
     def probes(self, bank: Bank, tokens: Sequence[Token]) -> Iterator[Sequence[Unit]]:
         """Lists of registers, best first, that can stand in for the names of a bank in any instruction."""
+
+    def demanded(self, text: str, tokens: Sequence[Token], intel: bool) -> dict[Unit, int]:
+        """The registers that a mnemonic leaves no choice of, each with the token that must be it."""
+        return {}
 
     def narrowed(self, starts: tuple[Unit, ...], view: str, tokens: Sequence[Token]) -> tuple[Unit, ...]:
         """Those of a class's registers that can be encoded beside the statement's other ones."""

@@ -40,6 +40,7 @@ class Riscv64(Dialect):
     # Without the compressed instructions, whose opcodes depend on the registers.
     features = ",".join(f"+{each}" for each in _EXTENSIONS.split())
     symbolic = rf"([xf]){NAME}()"
+    forms = "x<a> f<a>"
     views: ClassVar = {"x": ("gpr", 64), "f": ("fpr", 64)}
     whole_views: ClassVar = {"gpr": "x", "fpr": "f"}
     abi: ClassVar = {
@@ -59,6 +60,8 @@ class Riscv64(Dialect):
         Control.BRANCH: r"b(eq|ne|lt|ge|gt|le)[uz]? .*",
         Control.INDIRECT: r"jr \w+",
     }
+    saving = r"(f?sd|[fv]?mv).*"
+    comparison = r"(b(eq|ne|lt|ge)|slt)u? .*"
     system_call = r"ecall"
     trap = r"unimp|ebreak"
     exclusive = r"lr\..*", r"sc\..*"
@@ -85,9 +88,11 @@ class Riscv64(Dialect):
     def motion(self, text: str) -> Motion:
         if match := re.fullmatch(r"addi (\w+), (\w+), (-?\d+)", text):
             return Motion(sum=Sum(self.unit(match[1]), self.unit(match[2]), int(match[3])))
-        if match := re.fullmatch(r"(mv|fmv\.d) (\w+), (\w+)", text):
+        if match := re.fullmatch(r"(mv|fmv\.[sd]) (\w+), (\w+)", text):
             ends = self.unit(match[2]), self.unit(match[3])
-            return Motion(Copy(*ends, 64), Sum(*ends, 0) if match[1] == "mv" else None)
+            return Motion(
+                Copy(*ends, 32 if match[1] == "fmv.s" else 64), Sum(*ends, 0) if match[1] == "mv" else None
+            )
         if not (match := re.search(r" (\S*)\((\w+)\)(, v0.t|, \w+)*$", text)):
             return Motion()
         if match[2] not in self.registers:

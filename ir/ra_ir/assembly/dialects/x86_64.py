@@ -36,6 +36,7 @@ class X8664(Dialect):
     name = "x86_64"
     comments = r"#.*|//.*|^[ \t]*/(?!\*).*"
     symbolic = rf"(r|[xyz]mm|k){NAME}([dwb]?)"
+    forms = "r<a> r<a>d r<a>w r<a>b xmm<a> ymm<a> zmm<a> k<a>"
     views = (
         {"r": ("gpr", 64), "rd": ("gpr", 32), "rw": ("gpr", 16), "rb": ("gpr", 8), "high": ("gpr", 16)}
         | {view: ("vector", bits) for bits, view in _VECTOR_VIEWS.items()}
@@ -62,6 +63,8 @@ class X8664(Dialect):
         Control.INDIRECT: r"(notrack )?jmpq \*.*",
         Control.BRANCH: r"j(?!mp)\w+ .*",
     }
+    saving = r"(push|[vk]?mov|xchg|v?pinsr).*"
+    comparison = r"cmpq .*"
     landing_pad = r"endbr64"
     system_call = r"syscall"
     trap = r"ud2|int3|hlt"
@@ -101,6 +104,18 @@ class X8664(Dialect):
             units = (3, 2, 1, 6, 7) if _has_high_byte(tokens) else bank.units[8:]
         taken = {each.unit for each in tokens}
         yield [unit for unit in units if unit not in taken]
+
+    def demanded(self, text: str, tokens: Sequence[Token], intel: bool) -> dict[Unit, int]:
+        """A shift's count is `cl`, and the third operand of a few SSE instructions is `xmm0`."""
+        if re.match(r"(?i)(s[ah][lr]|r[oc][lr]|sh[lr]d)[bwlq]?\s.*,", text):
+            unit, view = _RCX, "rb"
+        elif re.match(r"(?i)(blendvp[sd]|pblendvb|sha256rnds2)\s.*,.*,", re.sub(r"\(.*\)", "", text)):
+            unit, view = _VECTORS, "xmm"
+        else:
+            return {}
+        operand = range(text.rindex(","), len(text)) if intel else range(text.index(","))
+        found = [at for at, each in enumerate(tokens) if each.start in operand and each.view == view]
+        return {unit: found[0]} if found else {}
 
     def narrowed(self, starts: tuple[Unit, ...], view: str, tokens: Sequence[Token]) -> tuple[Unit, ...]:
         """`ah` and its like cannot be encoded in an instruction with a REX prefix."""

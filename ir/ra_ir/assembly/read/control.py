@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from ra_ir.analysis.flow import reverse_postorder
 from ra_ir.assembly.dialects.base import Control
 from ra_ir.assembly.read.routines import DATA, Program, Routine
-from ra_ir.assembly.source.decoding import Decoded
+from ra_ir.assembly.source.decoding import Decoded, is_unknown_control
 from ra_ir.assembly.source.statements import Kind, Statement
 
 _NO_RETURN = ("abort", "exit", "_exit", "__assert_fail", "__stack_chk_fail", "longjmp", "__cxa_throw")
@@ -98,7 +99,7 @@ def build_graph(program: Program, routine: Routine, decoded: Mapping[Statement, 
                 node.successors = [len(nodes)]
                 nodes.append(Node(f"exit.{len(nodes)}", last=node.last, exits=True, leaves_to=ending.target))
         node.successors += [number + 1] if number in falls else []
-    return _reachable(program, nodes, stops)
+    return _reachable(program, routine, nodes, stops)
 
 
 def _is_foreign(statement: Statement) -> bool:
@@ -108,7 +109,9 @@ def _is_foreign(statement: Statement) -> bool:
     return statement.kind is Kind.DIRECTIVE and bool(DATA.fullmatch(statement.word))
 
 
-def _reachable(program: Program, nodes: list[Node], stops: Mapping[int, Statement]) -> list[Node]:
+def _reachable(
+    program: Program, routine: Routine, nodes: list[Node], stops: Mapping[int, Statement]
+) -> list[Node]:
     reached = sorted(reverse_postorder([node.successors for node in nodes]))
     numbers = {old: new for new, old in enumerate(reached)}
     # An indirect jump may have a target that nothing tells of.
@@ -125,11 +128,7 @@ def _reachable(program: Program, nodes: list[Node], stops: Mapping[int, Statemen
                 raise named.refusal(
                     f"no path leads to {named.quoted()}; if a function starts there, say so by `.type`"
                 )
-        elif number in stops and not (
-            last
-            and stops[number].kind is not Kind.NOTE
-            and (last.control is Control.CALL or re.fullmatch(program.dialect.trap, last.text))
-        ):
+        elif number in stops and not (last and _stops_for_good(program, routine, last, stops[number])):
             stop = stops[number]
             if stop.kind is Kind.NOTE:
                 raise stop.refusal("a function that has a fragment can have no symbolic register outside it")
@@ -137,9 +136,26 @@ def _reachable(program: Program, nodes: list[Node], stops: Mapping[int, Statemen
                 raise stop.refusal(
                     f"{stop.quoted()} is run as an instruction, and its registers are not known"
                 )
-            raise stop.refusal(f"the function runs on past {stop.quoted()}, with no return or jump")
+            advice = "; if that never returns, put a trap after it" * bool(
+                last and last.control is Control.CALL
+            )
+            raise stop.refusal(f"the function runs on past {stop.quoted()}, with no return or jump{advice}")
         node.successors = [numbers[each] for each in node.successors if each in numbers]
     return [nodes[number] for number in reached]
+
+
+def _stops_for_good(program: Program, routine: Routine, last: Decoded, stop: Statement) -> bool:
+    """Whether the text shows that an instruction does not come back, to run `stop` or the next function."""
+    is_trap = bool(re.fullmatch(program.dialect.trap, last.text))
+    if stop.kind is Kind.NOTE or not (is_trap or last.control is Control.CALL):
+        return False
+    later = routine.statements[routine.statements.index(last.statement) :]
+    between = list(takewhile(lambda each: not _is_foreign(each), later))
+    if is_trap or any(each.word in (".size", ".cfi_endproc") for each in between):
+        return True
+    if stop.kind is Kind.DIRECTIVE:
+        return stop.word in (".ltorg", ".pool") or any(each.kind is Kind.LABEL for each in between)
+    return not any(each.instructions for each in program.routines if each.statements[0].start > stop.start)
 
 
 def _refuse_the_unknown(
@@ -153,6 +169,8 @@ def _refuse_the_unknown(
             raise each.refusal(f"`{each.word}` is not supported")
         if each.kind is not Kind.NOTE and _LINKER_REWRITES.search(each.text):
             raise each.refusal(f"the linker needs {each.quoted()} and its neighbours exactly as they are")
+        if each in decoded and is_unknown_control(program.dialect, decoded[each]):
+            raise each.refusal(f"{each.quoted()} is a kind of jump, call or return that is not supported")
         if each in decoded and decoded[each].control is Control.CALL:
             callee = target_of(program, decoded[each])
             if callee in labels or _RETURNS_TWICE.fullmatch(callee):

@@ -8,6 +8,7 @@ from ra_ir import limits
 from ra_ir.analysis.normal_form import parameter_sources
 from ra_ir.assembly.dialects.base import Control, Dialect
 from ra_ir.assembly.read.control import Node, build_graph, target_of
+from ra_ir.assembly.read.frame import declare_frame
 from ra_ir.assembly.read.routines import Program, Routine
 from ra_ir.assembly.read.stack import Stack, follow_stack
 from ra_ir.assembly.read.steps import Step, make_steps
@@ -19,7 +20,7 @@ from ra_ir.check.verifier import prepare
 from ra_ir.formats.convert import frequencies
 from ra_ir.formats.convert.renaming import build_ssa, renumber_values
 from ra_ir.formats.draft import ARGUMENTS
-from ra_ir.function import UNDEFINED, Block, Edge, Function, Instruction, Lane, Operand, Value
+from ra_ir.function import UNDEFINED, Block, Edge, Frame, Function, Instruction, Lane, Operand, Value
 from ra_ir.machine import WHOLE, Machine, RegisterClass, Unit
 
 
@@ -38,6 +39,17 @@ class Reading:
     passed_through: list[Unit]
     """The arguments that are kept to the end only because they may be results."""
 
+    def name_of(self, value: Value) -> str:
+        """What the user calls a value. An argument goes by the name that it is first copied to, if any."""
+        arguments = self.function.blocks[0].instructions[0].operands
+        held = next((each.cls.starts[0] for each in arguments if each.lanes[0] == value.lanes[0]), None)
+        for step in self.blocks[0] if held is not None else ():
+            if step.copy and step.copy[1] == held and isinstance(step.copy[0], str):
+                return step.copy[0]
+            if held in step.writes:
+                break
+        return value.name.partition(".")[0]
+
     def placed(self, block: int) -> Iterator[tuple[int, Step]]:
         """The steps that are instructions of `function`, each with its index."""
         return enumerate((step for step in self.blocks[block] if not step.copy), start=block == 0)
@@ -51,7 +63,7 @@ def read_routine(
     nodes = build_graph(program, routine, decoded)
     blocks, successors = make_steps(assembler, program, routine, nodes), [node.successors for node in nodes]
     steps = [step for block in blocks for step in block]
-    stack = follow_stack(dialect, routine, nodes, blocks)
+    stack = follow_stack(program, routine, nodes, blocks)
     returns = [block[-1] for node, block in zip(nodes, blocks) if node.control is Control.RETURN]
     return_addresses = [_take_return_address(dialect, step) for step in returns]
 
@@ -65,6 +77,11 @@ def read_routine(
         saved_by_user |= machine.callee_saved & {each for step in steps for each in step.variables(True)}
     stated = set(routine.lists["reserve"]) - set(dialect.link)
     preserved = machine.callee_saved - saved_by_user - stated
+    if not routine.is_fragment:
+        excused = {*routine.lists.get("returns", ()), *stated, *dialect.link}
+        _require_saved(
+            dialect, steps, saved_by_user - excused - read_on_entry(successors, blocks, dialect.saving)
+        )
     for step, roles in zip(returns, return_addresses):
         step.roles += [each for each in roles if each.variables[0] in saved_by_user]
     for node, block in zip(nodes, blocks):
@@ -88,8 +105,10 @@ def read_routine(
     for number, variable, step in stack.lost:
         if variable in live[number] or variable in ignored:
             stack.forbid(step, "a pointer into the caller's frame differs from path to path")
+    machine = replace(machine, callee_saved=machine.callee_saved - saved_by_user)
     builder = _Builder(dialect, machine, routine, sorted(arguments & live[0].keys()), live)
-    function = builder.function(nodes, blocks, frozenset(reserved - machine.reserved))
+    frame = declare_frame(dialect, routine, stack, steps, preserved & reserved)
+    function = builder.function(nodes, blocks, frozenset(reserved - machine.reserved), frame)
     written = {each for step in steps for each in step.variables(True)} | {*routine.lists.get("returns", ())}
     kept = {each for step in returns for each in step.variables(False)} - written
     passed_through = [unit for unit in dialect.results if unit in kept]
@@ -104,6 +123,17 @@ def _take_return_address(dialect: Dialect, step: Step) -> list[Role]:
     taken = [each for each in step.roles if each.variables[0] in dialect.link and each.need is Need.STRICT]
     step.roles = [each for each in step.roles if each not in taken]
     return taken
+
+
+def _require_saved(dialect: Dialect, steps: list[Step], unsaved: frozenset[Unit]) -> None:
+    """`or $-1, %rbx` reads the caller's register, but that is no sign that the user will restore it."""
+    for step in steps:
+        if lost := sorted(unsaved & step.writes):
+            name = dialect.spell(lost[0])
+            raise step.statement.fault(
+                f"{step.statement.quoted()} overwrites the caller's {name}, which is read but never saved; "
+                f"set or save it first, or list it after `ra-opt: returns`"
+            )
 
 
 def _drop_or_refuse_restored(step: Step, preserved: frozenset[Unit]) -> None:
@@ -130,7 +160,8 @@ def _inputs(
     if stated is not None and (unlisted := sorted(read - known)):
         reader = next(step for step in steps if unlisted[0] in step.variables(False))
         raise reader.statement.fault(f"{dialect.spell(unlisted[0])} is read, but is not among the inputs")
-    return read | {*(stated or ()), *routine.lists.get("outputs", ())}
+    written = (each for step in steps for each in step.writes - step.clobbers)
+    return read | {*(stated or ()), *routine.lists.get("outputs", written)}
 
 
 def _unavailable(program: Program, steps: list[Step]) -> set[Unit]:
@@ -146,12 +177,12 @@ def _unavailable(program: Program, steps: list[Step]) -> set[Unit]:
         ):
             found.update(later)
     names = {target_of(program, step.decoded) for step in steps if step.is_call and step.decoded}
-    for helper in (program.functions[name] for name in (names & program.functions.keys()) - program.exported):
-        if not helper.has_unwind_table and not any(map(program.has_names, helper.instructions)):
-            named = {
-                token.unit for each in helper.instructions for token in dialect.tokens(each.text, each.intel)
-            }
-            found |= dialect.machine.callee_saved.intersection(named).difference(dialect.link)
+    for helper in program.reached_from(names):
+        tokens = (token for each in helper.instructions for token in dialect.tokens(each.text, each.intel))
+        named = dialect.machine.callee_saved.intersection(each.unit for each in tokens)
+        if helper.name in program.exported or helper.has_unwind_table:
+            named &= {*helper.lists["reserve"], *helper.lists.get("returns", ())}
+        found |= named.difference(dialect.link)
     return found
 
 
@@ -187,7 +218,9 @@ class _Builder:
         self.names: set[str] = set()
         self.classes: dict[tuple[object, ...], RegisterClass] = {}
 
-    def function(self, nodes: list[Node], blocks: list[list[Step]], reserved: frozenset[Unit]) -> Function:
+    def function(
+        self, nodes: list[Node], blocks: list[list[Step]], reserved: frozenset[Unit], frame: Frame
+    ) -> Function:
         steps = [step for block in blocks for step in block]
         for role in sorted((each for step in steps for each in step.roles), key=lambda each: not each.tokens):
             for variable in role.variables:
@@ -220,7 +253,7 @@ class _Builder:
             made.append(Block(name, instructions, edges, (), frequencies.UNKNOWN, block[0].statement.line))
         values, size = tuple(self.values.values()), len(self.routine.instructions)
         function = frequencies.estimate(
-            Function(self.routine.name, self.machine, values, tuple(made), reserved, size)
+            Function(self.routine.name, self.machine, values, tuple(made), reserved, size, frame=frame)
         )
         return _with_bits(renumber_values(prepare(build_ssa(function, copies))))
 

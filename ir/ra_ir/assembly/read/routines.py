@@ -5,7 +5,7 @@ A *routine* is a function or a fragment. A function runs from its label to the n
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ra_ir.assembly.dialects.base import Dialect
@@ -17,7 +17,7 @@ DATA = re.compile(
     r"zero|space|skip|fill|asci[iz]|string\d*|incbin|ltorg|pool|org|d[cs]b?(\.\w)?|nops)"
 )
 _SYMBOL = re.compile(r"(?<![\w.<])[\w.][\w.$]*")
-_CALL = re.compile(r"(?i)(?:bl|callq?|jal)\s+([\w.$]+)(?:@plt)?")
+_CALL = re.compile(r"(?i)(?:bl|callq?|jal)\s+(?:(?:ra|x1)\s*,\s*)?([\w.$]+)(?:@plt)?")
 _NO_CODE_ADDRESSES = re.compile(r"\.(debug|eh_frame|stack_sizes|llvm_)|__patchable")
 _KEYWORDS = ("reserve", "returns", "passes", "targets", "fragment", "inputs", "outputs", "clobbers", "end")
 
@@ -78,6 +78,17 @@ class Program:
             return f"{local[1]}.{self._counts.get(statement, {}).get(local[1], 0) + (local[2] in 'fF')}"
         return symbol
 
+    def reached_from(self, names: Iterable[str]) -> list[Routine]:
+        """The functions of this file that have these names, and those that they call or jump to in turn."""
+        found: dict[str, Routine] = {}
+        pending = list(names)
+        while pending:
+            routine = self.functions.get(pending.pop())
+            if routine and routine.name not in found:
+                found[routine.name] = routine
+                pending += (name for each in routine.instructions for name in _SYMBOL.findall(each.rest))
+        return list(found.values())
+
     def has_names(self, statement: Statement) -> bool:
         return statement.kind is not Kind.NOTE and bool(self.dialect.pattern.search(statement.text))
 
@@ -127,6 +138,8 @@ class Program:
             if routine:
                 routine.statements.append(each)
                 routine.has_unwind_table |= in_table and each.kind is Kind.INSTRUCTION
+            if each.kind is Kind.INSTRUCTION:
+                _require_well_spelt(self.dialect, each)
             if self.has_names(each) and (routine is None or each.kind is not Kind.INSTRUCTION):
                 place = (
                     "an instruction"
@@ -169,6 +182,17 @@ class Program:
                 found.update(pending)
                 pending, after, started = [], each.after, True
         return found | set(pending)
+
+
+def _require_well_spelt(dialect: Dialect, statement: Statement) -> None:
+    """Otherwise a function in which every name is misspelt would be left as it is, without a word."""
+    for found in re.finditer(r"(%?)([A-Za-z]*<[A-Za-z_][\w.$]*>\w*)", statement.text):
+        tokens = dialect.tokens(found[2], statement.intel)
+        is_known = tokens and tokens[0].name and tokens[0].view in dialect.views
+        if not (is_known and dialect.is_register(statement.text, found.start(2), statement.intel)):
+            prefix = "%" * (dialect.name == "x86_64" and not statement.intel)
+            forms = ", ".join(prefix + each for each in dialect.forms.split())
+            raise statement.fault(f"{found[0]} is no register; a symbolic one is written as one of {forms}")
 
 
 def _is_empty(routine: Routine | None) -> bool:

@@ -9,13 +9,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ra_ir.assembly.dialects.base import Dialect
-from ra_ir.assembly.read.control import Node
+from ra_ir.assembly.dialects.base import Dialect, Motion
+from ra_ir.assembly.read.control import Node, target_of
 from ra_ir.assembly.read.dataflow import agreed, solve_forward
-from ra_ir.assembly.read.routines import Routine
+from ra_ir.assembly.read.routines import Program, Routine
 from ra_ir.assembly.read.steps import Step
 from ra_ir.assembly.source.decoding import Variable
 from ra_ir.errors import Unsupported
+
+ALIGNMENT = 16
 
 Depths = dict[Variable, int]
 
@@ -29,6 +31,8 @@ class Stack:
     users: set[Step] = field(default_factory=set)
     """Those that name the stack pointer, or push or pop."""
     has_frame_pointer: bool = False
+    keeps_alignment: bool = False
+    """Whether the routine may count on how the stack is aligned, so that a frame must not change that."""
     obstacle: Unsupported | None = None
     """Why no frame can be added, if none can."""
     lost: list[tuple[int, Variable, Step]] = field(default_factory=list)
@@ -38,7 +42,8 @@ class Stack:
         self.obstacle = self.obstacle or step.statement.refusal(f"no frame can be added, since {cause}")
 
 
-def follow_stack(dialect: Dialect, routine: Routine, nodes: list[Node], blocks: list[list[Step]]) -> Stack:
+def follow_stack(program: Program, routine: Routine, nodes: list[Node], blocks: list[list[Step]]) -> Stack:
+    dialect = program.dialect
     stack, pointer = Stack(), dialect.stack_pointer
 
     def run(block: int, depths: Depths) -> Depths:
@@ -58,7 +63,26 @@ def follow_stack(dialect: Dialect, routine: Routine, nodes: list[Node], blocks: 
         for each in node.successors:
             gone = leaving.keys() - entries[each].keys() - {pointer}
             stack.lost += [(each, variable, block[-1]) for variable in gone if leaving[variable] >= 0]
+    stack.keeps_alignment = routine.is_fragment or not dialect.return_address_bytes or _aligns(program, stack)
     return stack
+
+
+def _aligns(program: Program, stack: Stack) -> bool:
+    """A function that only pushes, pops and reads its arguments leaves it to ra-opt to align its calls."""
+    pointer = program.dialect.stack_pointer
+    if any(depths.keys() != {pointer} for depths in stack.before.values()):
+        return True
+    movers = stack.users - stack.reaches_up
+    for step in movers:
+        motion = step.decoded.motion if step.decoded else Motion()
+        is_push = motion.push and pointer not in step.variables(False)
+        if not (is_push or (motion.sum and motion.sum.target == pointer)):
+            return True
+    calls = {step: step.decoded for step in stack.before if step.is_call and step.decoded}
+    if len({stack.before[step][pointer] % ALIGNMENT for step in calls}) > 1:
+        return True
+    # A helper of the same file may expect the stack just as it gets it.
+    return bool(movers) and any(target_of(program, each) in program.functions for each in calls.values())
 
 
 def _after(dialect: Dialect, step: Step, depths: Depths) -> Depths:
@@ -110,6 +134,8 @@ def _obstacles(dialect: Dialect, routine: Routine, stack: Stack, step: Step, exi
                 yield "uses memory below the stack pointer"
         if pointer in step.variables(True):
             understood.add(pointer)
+        if re.fullmatch(dialect.comparison, decoded.text):  # As with the end of a buffer, which moves too.
+            understood |= read - ({decoded.variable(motion.address.base)} if motion.address else set())
         if re.fullmatch(r"(pac|aut)i[ab]sp", decoded.text):
             understood.add(pointer)
     if step.is_call or exits:

@@ -87,23 +87,24 @@ def _apply_abi(
 ) -> None:
     """`written` has all that the routine writes outright, and `unread` what it has just written in vain."""
     dialect, decoded = program.dialect, step.decoded
-    read, results = list[Unit](), list[Unit]()
+    read, results, further = list[Unit](), list[Unit](), list[Unit]()
     meant = sorted(unread - dialect.machine.callee_saved - {dialect.stack_pointer})
     if exit and routine.is_fragment:
-        read = routine.lists.get("outputs", [])
+        read = routine.lists.get("outputs", sorted(written - {dialect.stack_pointer}))
     elif exit and exit.control is Control.RETURN:
         read = routine.lists.get("returns", [*dialect.results, *meant])
     elif exit or step.is_call:
         read = [*dialect.arguments, *dialect.variadic, *meant]
         callee = target_of(program, decoded) if decoded else exit and exit.leaves_to
         if callee in program.functions:  # It may have a convention of its own.
+            further = program.functions[callee].lists.get("returns", [])
             read += sorted(written - {dialect.stack_pointer, *dialect.link} - dialect.machine.reserved)
         if (stated := routine.notes.get(step.statement, {}).get("passes")) is not None:
             read = registers(dialect, step.statement, stated)
     elif "passes" in routine.notes.get(step.statement, {}) and not (decoded and decoded.control) and decoded:
         raise step.statement.fault("`passes` belongs on the line of a call")
     if step.is_call:
-        results, saved = dialect.results, dialect.machine.callee_saved
+        results, saved = list(dict.fromkeys([*dialect.results, *further])), dialect.machine.callee_saved
         allocated = {
             unit for bank in dialect.banks.values() for unit in bank.units
         } - dialect.machine.reserved

@@ -4,6 +4,7 @@ These settle what `steps` leaves open: which registers are arguments, which uses
 writes keep the rest of their register, and which copies can be looked through.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -46,13 +47,13 @@ def _raise(demand: Demand, variable: Variable, bits: int) -> None:
         demand[variable] = bits
 
 
-def read_on_entry(successors: Successors, blocks: list[list[Step]]) -> set[Unit]:
-    """The registers whose incoming values some instruction names."""
+def read_on_entry(successors: Successors, blocks: list[list[Step]], form: str = ".*") -> set[Unit]:
+    """The registers whose incoming values some instruction names, whose canonical text has that form."""
 
     def run(step: Step, demand: Demand) -> None:
         for each in (*step.variables(True), *step.clobbers):
             demand.pop(each, None)
-        for role in step.roles:
+        for role in step.roles if step.decoded and re.fullmatch(form, step.decoded.text) else ():
             if not role.is_def and role.need is not Need.WEAK and not role.tokens:
                 demand[role.variables[0]] = 1
 
@@ -73,6 +74,9 @@ def settle_uses(
     widths: Mapping[Unit, int],
 ) -> None:
     """Drop the ABI's uses of registers that hold nothing, and reject any other use of one that may not."""
+    wide = {unit for unit, bits in widths.items() if bits > 64}
+    roles = (role for block in blocks for step in block for role in step.roles)
+    vectors = {each for role in roles if not wide.isdisjoint(role.starts[:1]) for each in role.variables}
 
     def run(block: int, state: _Written, settle: bool = False) -> _Written:
         bits, surely = dict(state.bits), set(state.surely)
@@ -84,13 +88,15 @@ def settle_uses(
                     for role in step.roles
                     for each in _settled(dialect, step, role, bits, surely, widths)
                 ]
-                if step.copy and is_word(dialect, defs[0]) and bits.get(step.copy[1]) == 32:
-                    step.copy = *step.copy[:2], 64  # What it would zero is zero already.
+                if step.copy and not defs[0].merges and bits.get(step.copy[1], WHOLE) <= step.copy[2]:
+                    step.copy = *step.copy[:2], WHOLE  # What it would zero is zero already.
             for unit in step.clobbers:
                 bits.pop(unit, None)
             surely -= step.clobbers
             for unit in step.partial_clobber.units & bits.keys() if step.partial_clobber else ():
                 bits[unit] = min(bits[unit], step.partial_clobber.bits if step.partial_clobber else 0)
+            if step.is_call:  # It may leave anything above the bits that it preserves.
+                bits.update(dict.fromkeys(vectors & bits.keys(), WHOLE))
             for role in defs:
                 for each in role.variables:
                     bits[each] = WHOLE if role.merges else role.bits

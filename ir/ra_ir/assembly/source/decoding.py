@@ -173,7 +173,14 @@ def _probes(dialect: Dialect, statement: Statement, tokens: Sequence[Token]) -> 
 
 
 def _pinned(dialect: Dialect, statement: Statement, tokens: Sequence[Token]) -> Iterator[tuple[Unit, int]]:
-    """A list that names one register outright leaves no choice for the others."""
+    """A list that names one register outright leaves no choice for the others, nor do some mnemonics."""
+    for unit, at in dialect.demanded(statement.text, tokens, statement.intel).items():
+        if tokens[at].name:
+            if unit in (each.unit for each in tokens):
+                raise statement.refusal(
+                    f"{statement.quoted()} needs {tokens[at].name} in a register that it names"
+                )
+            yield unit, at
     for braces in re.finditer(r"\{[^}]*,[^}]*\}", statement.text):
         listed = [(at, each) for at, each in enumerate(tokens) if braces.start() < each.start < braces.end()]
         first, known = next(((at, each.unit) for at, each in listed if each.unit is not None), (0, None))
@@ -185,6 +192,12 @@ def _pinned(dialect: Dialect, statement: Statement, tokens: Sequence[Token]) -> 
                         f"{statement.quoted()} needs {token.name} in a register that it names"
                     )
                 yield unit, at
+
+
+def is_unknown_control(dialect: Dialect, decoded: Decoded) -> bool:
+    opcodes = _tables(dialect.name)[1]
+    transfers = any(each.opcode in opcodes and opcodes[each.opcode].is_control for each in decoded.parts)
+    return transfers and not (decoded.control or re.fullmatch(dialect.system_call, decoded.text))
 
 
 def roles_of(assembler: Assembler, decoded: Decoded) -> list[Role]:
@@ -236,8 +249,7 @@ def _part_roles(assembler: Assembler, decoded: Decoded, part: _Parsed) -> Iterat
         raise InputError(f"the assembler of {assembler.llvm} does not name its operands: use LLVM 19 or 22")
     is_opaque = facts.has_side_effects and not (part.operands or facts.implicit_defs or facts.implicit_uses)
     if not is_special and (
-        facts.is_control
-        or re.fullmatch(dialect.refused, part.opcode)
+        re.fullmatch(dialect.refused, part.opcode)
         or (is_opaque and not re.fullmatch(dialect.harmless, part.opcode))
     ):
         raise statement.refusal(f"it is not known what {statement.quoted()} does to the registers")
@@ -246,6 +258,7 @@ def _part_roles(assembler: Assembler, decoded: Decoded, part: _Parsed) -> Iterat
     implicit = [(-1, each) for each in facts.implicit_defs] + [(-2, each) for each in facts.implicit_uses]
     if part.opcode == "VZEROUPPER":
         implicit = []  # The tables have it write each register, but it keeps their low halves.
+    demanded = dialect.demanded(statement.text, decoded.tokens, statement.intel)
     first_use = next((at for at, _ in explicit if at >= facts.defs > 0), None)
     for at, name in (*explicit, *implicit):
         is_def, role = at == -1 or 0 <= at < facts.defs, None
@@ -257,7 +270,9 @@ def _part_roles(assembler: Assembler, decoded: Decoded, part: _Parsed) -> Iterat
             if bank.name not in dialect.banks:
                 continue
             # The tables may name the low half of an implicit operand for the whole.
-            is_whole = at == -2 or (at == -1 and view.bits == 32) or dialect.name == "riscv64"
+            # RISC-V reads all of a register, if only to see that a narrow float is boxed.
+            is_whole = at == -2 or (at == -1 and view.bits == 32)
+            is_whole |= dialect.name == "riscv64" and not (is_def and bank.name == "fpr")
             bits = max(view.bits, 64) if is_whole else view.bits
             role = Role(is_def, units, bits, units[:1], early=at in facts.early)
             if is_def and re.fullmatch(dialect.merging, part.opcode):
@@ -272,6 +287,10 @@ def _part_roles(assembler: Assembler, decoded: Decoded, part: _Parsed) -> Iterat
                 role = replace(role, need=Need.TOLERANT)
             if at >= 0 and not decoded.probes.keys().isdisjoint(units):
                 yield from _symbolic(dialect, decoded, role, classes.classes[at])
+                continue
+            if at == -2 and units[0] in demanded.keys() & decoded.probes:
+                tokens = ((decoded.probes[units[0]],),)
+                yield Role(False, (decoded.variable(units[0]),), view.bits, units[:1], tokens)
                 continue
         elif name in ("noregister", "") or f"${name}" in dialect.facts.untracked:
             continue

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ra_ir.assembly.dialects.base import Dialect, Style, Transfer
+from ra_ir.assembly.read.frame import saves_by_pushing
 from ra_ir.assembly.read.reader import Reading
+from ra_ir.assembly.read.stack import ALIGNMENT
 from ra_ir.assembly.source.statements import Statement
 from ra_ir.machine import Unit
 
-ALIGNMENT = 16
 _PAIR_REACH = 504
 
 
@@ -66,7 +67,7 @@ class Frame:
         waiting = [] if self.pushes else sorted(self.saves, key=self.saves.__getitem__)
         while waiting:
             banks = {dialect.machine.bank_of[unit].name for unit in waiting[:2]}
-            pairs = dialect.name == "aarch64" and len(banks) == 1 and self.saves[waiting[0]] <= _PAIR_REACH
+            pairs = len(banks) == 1 and banks <= dialect.paired and self.saves[waiting[0]] <= _PAIR_REACH
             units, waiting = waiting[: 1 + pairs], waiting[1 + pairs :]
             transfer = Transfer(is_load, tuple(units), 64)
             yield dialect.write_transfer(transfer, dialect.stack_pointer, self.saves[units[0]], style)
@@ -97,7 +98,7 @@ def lay_out(dialect: Dialect, reading: Reading, saved: list[Unit], slot_bytes: M
     is_fragment, pointer = reading.routine.is_fragment, dialect.stack_pointer
     calls = [step for block in reading.blocks for step in block if step.is_call]
     # The saves come first where their instructions have a short reach.
-    pushes = bool(dialect.return_address_bytes) and not is_fragment
+    pushes = saves_by_pushing(dialect, reading.routine)
     saves, slots, size = {}, {}, 0
     if not pushes:
         saves = {unit: 8 * at for at, unit in enumerate(saved)}
@@ -106,7 +107,7 @@ def lay_out(dialect: Dialect, reading: Reading, saved: list[Unit], slot_bytes: M
         slots[slot] = size = size + -size % min(slot_bytes[slot], ALIGNMENT)
         size += slot_bytes[slot]
     size += 8 * len(saved) * pushes + (dialect.red_zone if is_fragment and size else 0)
-    if not pushes or reading.stack.users:
+    if reading.stack.keeps_alignment:
         size += -size % ALIGNMENT
     elif calls:  # The user has left the stack to ra-opt, which then aligns it for calls.
         size += -(size + dialect.return_address_bytes - reading.stack.before[calls[0]][pointer]) % ALIGNMENT

@@ -16,10 +16,10 @@ from ra_ir.assembly.dialects.base import Address, Control, Motion
 from ra_ir.assembly.read.control import target_of
 from ra_ir.assembly.read.reader import Reading
 from ra_ir.assembly.read.routines import DATA, Program, Routine
+from ra_ir.assembly.read.stack import ALIGNMENT
 from ra_ir.assembly.read.steps import Step
 from ra_ir.assembly.source.decoding import Decoded, fill
 from ra_ir.assembly.source.statements import Kind, Statement
-from ra_ir.assembly.write.frame import ALIGNMENT
 from ra_ir.assembly.write.saves import Cell, Event, Move, Run, Shift, follow_saves
 from ra_ir.machine import Location, Unit
 
@@ -74,6 +74,10 @@ class _Walker:
         self.at: Position = 0
         self.shift = 0
         """How far the file's stack pointer is below the input's."""
+        self.anchor: int | None = None
+        """The depth of a frame pointer that the file has set up, and the input has not."""
+        self.anchored: Statement | None = None
+        """An instruction that relies on that."""
         self.frame: tuple[int, Statement] | None = None
         """The shift under which the input's own frame is used."""
         self.cells: list[tuple[Cell, Statement]] = []
@@ -95,22 +99,27 @@ class _Walker:
         nodes = self.reading.nodes
         if missing := [node for node in nodes if node.label and node.name not in self.labels]:
             raise self.statements[0].fault(f"it lacks the input's label {missing[0].name}")
-        entries: dict[int, tuple[Position, int]] = {0: (1, 0)}
+        entries: dict[int, tuple[Position, int, int | None]] = {0: (1, 0, None)}
+        is_anchor_lost = False
         bodies: dict[int, list[list[Event]]] = {}
         edges: dict[int, list[list[Event]]] = {}
         pending = [0]
         while pending:
             number = pending.pop()
-            self.at, self.shift = entries[number]
+            self.at, self.shift, self.anchor = entries[number]
             self.flags_are_dead &= number == 0
             bodies[number] = [self.advance(step, number) for _, step in self.reading.placed(number)]
-            edges[number], leaving, shift = [], self.departures(number), self.shift
+            edges[number], leaving, state = [], self.departures(number), (self.shift, self.anchor)
             for target, self.at in zip(nodes[number].successors, leaving):
-                self.shift, self.flags_are_dead = shift, self.flags_are_dead and nodes[number].control is None
+                self.shift, self.anchor = state
+                self.flags_are_dead &= nodes[number].control is None
                 edges[number].append(self.reach(target, self.reading.blocks[number][-1]))
                 pending += [target] * (target not in entries)
-                if entries.setdefault(target, (self.at, self.shift))[1] != self.shift:
+                if entries.setdefault(target, (self.at, self.shift, self.anchor))[1] != self.shift:
                     raise self.here.fault("the stack pointer differs from path to path here")
+                is_anchor_lost |= entries[target][2] not in (None, self.anchor)
+        if is_anchor_lost and self.anchored:
+            raise self.anchored.fault("the frame pointer differs from path to path")
         self.check_cells()
         edits = follow_saves(self.dialect, self.reading, bodies, edges)
         blocks = []
@@ -194,6 +203,8 @@ class _Walker:
             events += self.extra(found, step, wanted, visited)
         self.flags_are_dead &= not step.decoded
         self.check_stack(step, place, exits)
+        defs = (unit for role, at in zip(step.roles, locations) if role.is_def for unit in at)
+        self.anchor = None if self.dialect.frame_pointer in (*defs, *step.writes) else self.anchor
         return [*events, Run(step, locations, place, exits, self.depth(step))]
 
     def depth(self, step: Step) -> int | None:
@@ -206,8 +217,8 @@ class _Walker:
         if exits and self.shift:
             raise place.fault(f"it leaves with the stack pointer {self.shift} bytes from where it should be")
         aligned = depth is not None and (depth - self.dialect.return_address_bytes) % ALIGNMENT == 0
-        is_users_care = self.stack.users or self.reading.routine.is_fragment
-        if step.is_call and (self.shift % ALIGNMENT if is_users_care else not aligned):
+        is_skewed = self.stack.keeps_alignment and self.shift % ALIGNMENT
+        if step.is_call and (is_skewed or not (self.stack.keeps_alignment or aligned)):
             raise place.fault("the stack is not aligned at this call")
         uses_frame = not exits and any(each in self.stack.before[step] for each in step.variables(False))
         if (
@@ -217,7 +228,7 @@ class _Walker:
             or (step.is_call and self.stack.users)
         ):
             self.frame = self.frame or (self.shift, place)
-            if self.frame[0] != self.shift or self.shift % ALIGNMENT or self.shift < 0:
+            if self.frame[0] != self.shift or is_skewed or self.shift < 0:
                 raise place.fault("the input's own frame must move as a whole, by a multiple of 16 bytes")
         if self.shift and self.stack.obstacle:
             raise place.fault(f"it has a frame, but in the input, at {self.stack.obstacle}")
@@ -272,46 +283,81 @@ class _Walker:
 
     def extra(self, found: Decoded, step: Step, wanted: str, visited: set[Position]) -> list[Event]:
         """What an instruction does that the input does not have."""
-        place, motion, pointer = found.statement, found.motion, self.dialect.stack_pointer
+        place = found.statement
         if self.at in visited or not isinstance(self.at, int):
             raise place.fault("this loop is not in the input")
         visited.add(self.at)
         self.at += 1
-        depth, depths = self.depth(step), self.stack.before[step]
-        is_plain = not found.probes and all(each.view != "high" for each in found.tokens)
-        if is_plain and motion.copy and pointer not in motion.copy[:2]:
+        events = None
+        if not found.probes and all(each.view != "high" for each in found.tokens):
+            events = self.between_registers(found, step) or self.transfer(found, step)
+        if not events:
+            raise place.fault(
+                f"{place.quoted()} is no copy, spill or reload, "
+                f"and the input, at line {step.statement.line}, {wanted}"
+            )
+        for each in events:
+            if (
+                isinstance(each, Move)
+                and each.target == self.dialect.frame_pointer
+                and each.source is not None
+            ):
+                self.anchor = None
+        return events
+
+    def points_to(self, base: Unit, step: Step, place: Statement) -> int | None:
+        """The depth in the file of the stack pointer or the frame pointer, where that is known."""
+        if base != self.dialect.frame_pointer:
+            return self.depth(step) if base == self.dialect.stack_pointer else None
+        if self.anchor is not None:
+            self.anchored = place
+            return self.anchor
+        depths = self.stack.before[step]
+        is_known = self.stack.has_frame_pointer and base in depths
+        return depths[base] - self.frame[0] if is_known and self.frame else None
+
+    def between_registers(self, found: Decoded, step: Step) -> list[Event]:
+        """A copy, a change of the stack pointer, or a pointer that is made from it."""
+        place, motion, pointer = found.statement, found.motion, self.dialect.stack_pointer
+        if motion.copy and pointer not in motion.copy[:2]:
             return [Move(motion.copy.target, motion.copy.source, motion.copy.bits, place)]
-        if is_plain and motion.sum and motion.sum.source == pointer and depth is not None:
-            if motion.sum.target != pointer:
-                return [Move(motion.sum.target, None, 64, place)]
-            if re.match("(add|sub)q", found.text) and not self.flags_are_dead:
-                raise place.fault(f"{place.quoted()} destroys the flags, which may be live here")
-            self.shift -= motion.sum.amount
-            return [Shift(depth + motion.sum.amount)]
-        address = motion.address
-        if is_plain and motion.transfer and not (address and (address.indexed or address.offset is None)):
-            base, offset = address[:2] if address else (pointer, min(motion.push, 0))
-            change = address.step if address else motion.push
-            if base == pointer:
-                start = depth
-            else:
-                is_ours = base == self.dialect.frame_pointer and self.stack.has_frame_pointer and not change
-                start = depths[base] - self.frame[0] if is_ours and base in depths and self.frame else None
-            if start is not None and ":" not in found.text:
-                self.shift -= change
-                size, events = motion.transfer.bits // 8, list[Event]()
-                for at, unit in enumerate(motion.transfer.units):
-                    cell = Cell(start + (offset or 0) + at * size, size)
-                    self.cells.append((cell, place))
-                    if depth is not None and cell.start < depth + min(change, 0) - self.dialect.red_zone:
-                        raise place.fault(f"{place.quoted()} is below the stack pointer")
-                    target, source = (unit, cell) if motion.transfer.is_load else (cell, unit)
-                    events.append(Move(target, source, motion.transfer.bits, place))
-                return events + [Shift(start + change)] * bool(change)
-        raise place.fault(
-            f"{place.quoted()} is no copy, spill or reload, "
-            f"and the input, at line {step.statement.line}, {wanted}"
-        )
+        if not motion.sum or pointer not in motion.sum[:2]:
+            return []
+        depth, start = self.depth(step), self.points_to(motion.sum.source, step, place)
+        if depth is None or start is None:
+            return []
+        target, reached = motion.sum.target, start + motion.sum.amount
+        if target != pointer:
+            self.anchor = reached if target == self.dialect.frame_pointer else self.anchor
+            return [Move(target, None, 64, place)]
+        if re.match("(add|sub)q", found.text) and not self.flags_are_dead:
+            raise place.fault(f"{place.quoted()} destroys the flags, which may be live here")
+        self.shift += depth - reached
+        popped = [Move(motion.sum.source, Cell(start, 8), 64, place)] * (found.text == "leave")
+        return [*popped, Shift(reached)]
+
+    def transfer(self, found: Decoded, step: Step) -> list[Event]:
+        """A load or a store on the stack."""
+        place, motion, pointer = found.statement, found.motion, self.dialect.stack_pointer
+        address, depth = motion.address, self.depth(step)
+        base, offset = address[:2] if address else (pointer, min(motion.push, 0))
+        change = address.step if address else motion.push
+        if not motion.transfer or offset is None or (address and address.indexed) or ":" in found.text:
+            return []
+        if (start := self.points_to(base, step, place)) is None or (change and base != pointer):
+            return []
+        if self.dialect.name == "aarch64" and base == pointer and start % ALIGNMENT:
+            raise place.fault(f"{place.quoted()} needs the stack pointer aligned to 16 bytes")
+        self.shift -= change
+        size, events = motion.transfer.bits // 8, list[Event]()
+        for at, unit in enumerate(motion.transfer.units):
+            cell = Cell(start + offset + at * size, size)
+            self.cells.append((cell, place))
+            if depth is not None and cell.start < depth + min(change, 0) - self.dialect.red_zone:
+                raise place.fault(f"{place.quoted()} is below the stack pointer")
+            target, source = (unit, cell) if motion.transfer.is_load else (cell, unit)
+            events.append(Move(target, source, motion.transfer.bits, place))
+        return events + [Shift(start + change)] * bool(change)
 
     def check_cells(self) -> None:
         top = -self.dialect.red_zone if self.reading.routine.is_fragment else 0

@@ -324,7 +324,7 @@ def _carried(
             held = [each for each in held if edit.register[0] in each.bank.units]
             if held:  # Otherwise it moves what is undefined.
                 bits = dialect.moved_bits(edit.register[0], max(each.bits for each in held))
-                found.append((edit, held[0].name.partition(".")[0], bits))
+                found.append((edit, reading.name_of(held[0]), bits))
             run_edit(function, edit, state)
         return found
 
