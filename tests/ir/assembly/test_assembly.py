@@ -90,6 +90,12 @@ def test_the_harness_sees_a_register_that_is_not_restored(qemu, saved):
         ("x86_64", "movl $1, %r<a>d | orq $-1, %r12 | ret", 3, "overwrites the caller's r12"),
         ("x86_64", "movl $1, %r<a>d | call g | .byte 0xf3, 0xc3", 4, "is run as an instruction"),
         ("aarch64", "mov x<a>, x0 | bl g | .globl h | h: ret", 3, "if that never returns"),
+        (
+            "aarch64",
+            "str x0, [sp, #-16]! | bl g | ldp x<a>, x0, [sp, #8] | add sp, sp, 16 | ret",
+            4,
+            "lies partly",
+        ),
         ("aarch64", "mov x<a>, x0 | retaa", 3, "kind of jump, call or return that is not supported"),
         ("x86_64", "movl $1, %r<a>d | int $0x80 | ret", 3, "it is not known what"),
     ],
@@ -180,6 +186,16 @@ def test_the_frame_costs_what_is_written(saved):
     branches = [at for at, block in enumerate(prices.function.blocks) if len(block.edges) == 2]
     assert [prices.jump_cost(at, 1) for at in branches] == [0, 0]
     assert "aligned to 16" in file.read_allocated(saved(mine.replace("16", "24"), "mine.s"))["f"]
+
+
+def test_a_shift_reads_no_more_of_its_count_than_cl(saved):
+    """So a write to `cl` need not keep the rest of the argument in `rcx`."""
+    file = AssemblyFile(
+        saved("movb %sil, %cl | shlq %cl, (%rdi) | movl $1, %r<a>d | ret"), "x86_64-linux-gnu"
+    )
+    function = file.function("f")
+    arguments = [function.spell_lane(each.lanes[0]) for each in function.blocks[0].instructions[0].operands]
+    assert "%rsi" in arguments and "%rcx" not in arguments
 
 
 def test_the_kernel_is_not_written_over(cli, saved):

@@ -66,6 +66,10 @@ class Transfer(NamedTuple):
     units: tuple[Unit, ...]
     bits: int
 
+    @property
+    def size(self) -> int:
+        return len(self.units) * self.bits // 8
+
 
 @dataclass(frozen=True)
 class Motion:

@@ -128,6 +128,8 @@ def _obstacles(dialect: Dialect, routine: Routine, stack: Stack, step: Step, exi
                 stack.reaches_up.add(step)
                 if address.indexed or address.step or exits or decoded.text.startswith("lea"):
                     yield "reaches the caller's frame in a way that cannot be adjusted"
+            elif motion.transfer and depths[base] + address.offset + motion.transfer.size > 0:
+                yield "lies partly in the caller's frame"
             elif routine.is_fragment and depths[base] + address.offset < depths.get(pointer, 0) + min(
                 address.step, 0
             ):

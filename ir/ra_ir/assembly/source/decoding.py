@@ -271,7 +271,7 @@ def _part_roles(assembler: Assembler, decoded: Decoded, part: _Parsed) -> Iterat
                 continue
             # The tables may name the low half of an implicit operand for the whole.
             # RISC-V reads all of a register, if only to see that a narrow float is boxed.
-            is_whole = at == -2 or (at == -1 and view.bits == 32)
+            is_whole = at < 0 and view.bits == 32
             is_whole |= dialect.name == "riscv64" and not (is_def and bank.name == "fpr")
             bits = max(view.bits, 64) if is_whole else view.bits
             role = Role(is_def, units, bits, units[:1], early=at in facts.early)
