@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ra_opt.api import allocate, check, compare, load
     from ra_opt.driver.review import Review
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 """Stated here, as an editable install's metadata goes stale. A batch trusts no other version's bounds."""
 
 _HOMES = "ra_ir.errors", "ra_ir.machine", "ra_ir.allocation", "ra_ir.builder", "ra_opt.api"

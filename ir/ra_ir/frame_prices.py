@@ -57,6 +57,10 @@ class FramePrices:
         always = (self.callee_saved - self.priced) | frame.saves
         self.always = Counter(machine.bank_of[unit] for unit in always)
         """For each bank, how many registers every frame saves."""
+        first = machine.banks[0]
+        self.scratch = Counter(first for unit in self.priced if frame.scratch and unit in first.units)
+        """For a bank that saves a scratch register, how many are `priced`. The last one takes its place."""
+        self.always.update(self.scratch.keys())
         self.aligning = next((bank for bank in machine.banks if bank.name == frame.aligning), None)
         saved = {machine.bank_of[unit] for unit in always | self.priced} | {self.aligning}
         self.save_price = {bank: save_price(bank) for bank in machine.banks if bank in saved}
@@ -107,6 +111,7 @@ class FramePrices:
 
     def saves(self, bank: Bank, count: int) -> int:
         """How many more instructions it takes to save so many of the bank's `priced` registers."""
+        count -= 0 < self.scratch[bank] <= count
         return -((self.spare(bank) - count) // self.width[bank])
 
     def shares(self, placement: Placement, written: Collection[Unit]) -> Iterator[tuple[Unit, int]]:
@@ -135,7 +140,8 @@ class FramePrices:
         """A price for each register, and the most by which those add up to more than any frame costs."""
         weight = min(each.weight for each in self.placements if each.blocks)
         banks = {self.function.machine.bank_of[unit] for unit in self.priced}
-        excess = sum(weight * self.save_price[bank] * self.spare(bank) // self.width[bank] for bank in banks)
+        free = {bank: self.spare(bank) + (bank in self.scratch) for bank in banks}
+        excess = sum(weight * self.save_price[bank] * free[bank] // self.width[bank] for bank in banks)
         return self.unit_costs(weight), excess - min(0, *(each.cost for each in self.placements))
 
     def uses(self, allocation: Allocation) -> set[Use]:

@@ -229,6 +229,8 @@ class Frame:
     """A bank of which an odd number of registers must be saved, or else alignment calls for that too."""
     save_points: tuple[SavePoint, ...] = ()
     """Besides the function's entry."""
+    scratch: bool = False
+    """Whether it also saves an unused register of the first bank, if there is one, to reach far slots."""
 
 
 class EdgeSite(Enum):

@@ -35,8 +35,10 @@ Finished = Generator[tuple[Job, list[Result]], None, None]
 
 LEAST_SECONDS_FOR_SAME = 30.0
 """A short time limit is meant for the search, and should not leave its result unconfirmed."""
-TIE_SHARE, LEAST_SECONDS_FOR_TIES = 0.2, 1.0
-"""Ties are broken after the search, on top of its limit, unless that would take longer than both of these."""
+TIES_ON_TOP = 0.3
+"""Ties are broken after the search. So many seconds of that come on top of its limit, and the rest off it."""
+TIE_SHARE = 0.2
+"""Ties are left as they are if more than this share of the limit would come off it."""
 UNUSABLE_SHARE, UNUSABLE_SECONDS = 0.1, 0.1
 """A search that leaves no more of its limit than this had no time for another step. Otherwise it gave up."""
 
@@ -159,10 +161,15 @@ class _Pipeline:
             attempt.stopped = Stopped.PROVED
         return attempt
 
+    def _seconds_for_ties(self, attempt: Attempt) -> float | None:
+        """None if they are not to be broken."""
+        seconds = expected_seconds(attempt.solution) if isinstance(self.problem, FunctionProblem) else None
+        most = TIES_ON_TOP + TIE_SHARE * self.options.time_limit
+        return None if seconds is None or seconds > most else seconds
+
     def _break_ties(self, attempt: Attempt) -> None:
         """Only in the `split` space, as the new registers may be no colouring of the graph."""
-        seconds = max(TIE_SHARE * self.options.time_limit, LEAST_SECONDS_FOR_TIES)
-        if not isinstance(self.problem, FunctionProblem) or expected_seconds(attempt.solution) > seconds:
+        if not isinstance(self.problem, FunctionProblem) or self._seconds_for_ties(attempt) is None:
             return
         try:
             found = self.call(self.problem.break_ties, attempt.solution)
@@ -206,7 +213,9 @@ class _Pipeline:
             attempt.start, attempt.solution, attempt.cost = seed.allocator, seed.solution, seed.cost
             attempt.z3, best = seed.z3 if seed is attempt else "off", Packed.of(seed.solution, seed.cost or 0)
         tried = frozenset(each.allocator for each in seeds)
-        return Start(best, attempt.bound, tried, spent=time.thread_time() - began)
+        ties = self._seconds_for_ties(attempt) if seeds and space is Space.SPLIT else None
+        spent = time.thread_time() - began + max(0, (ties or 0) - TIES_ON_TOP)
+        return Start(best, attempt.bound, tried, spent=spent)
 
     def _holds(self, space: Space, attempt: Attempt) -> bool:
         """Whether its allocation lies in `space`. A heuristic's row may name a wider space than its own."""

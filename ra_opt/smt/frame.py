@@ -33,6 +33,8 @@ def add_frame(
         for earlier, later in pairwise(stores):
             formula.require(implies(later, earlier))
         unused = Counter({negated(each): width for each in stores})
+        if 0 < frame.scratch[bank] == used.total():
+            unused[negated(formula.name(all_of(used)))] += 1
         formula.require_sum(used + unused, unused.total() + -always % width)
         for placement, name in chosen.items():
             discount = 0

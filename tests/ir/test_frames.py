@@ -36,6 +36,8 @@ OPTIMA = {
     "unless slots need an adjustment": (EARLY_EXIT, "frame(needed, adjustment 4); save-point(slow)", 5.2),
     "a pair is saved in the cold block": (EARLY_EXIT, "frame(needed, pairs(gpr)); save-point(slow)", 2.7),
     "half a pair costs a whole one": (ONE_ACROSS, "frame(needed, pairs(gpr), adjustment 2)", 26),
+    "a scratch register shares its pair": (ONE_ACROSS, "frame(needed, pairs(gpr), scratch)", 1),
+    "and gives way to the last register": (EARLY_EXIT, "frame(needed, pairs(gpr), scratch)", 0.2),
     "a save aligns the stack": (ONE_ACROSS, "frame(needed, adjustment 2, aligning gpr)", 24),
     "a leaf pays for its frame": (THREE_LIVE, "frame(price 2)", 27),
     "but not for one that it has anyway": (THREE_LIVE, "frame(price 2, needed)", 25),
@@ -87,6 +89,7 @@ def test_the_graph_optimiser_proves_its_optimum_with_a_frame():
         ("frame(pairs(fpr))", "there is no bank fpr"),
         ("frame(saves(r2))", "r2, which must be reserved"),
         ("frame(aligning gpr)", "only a frame that is `needed`"),
+        ("frame(needed, scratch)", "saves its first bank in pairs"),
         ("frame(cost 2)", "price, length, needed"),
     ],
 )

@@ -8,11 +8,19 @@ from ra_ir.errors import GaveUp, Infeasible
 from ra_opt.search import Search
 from ra_opt.solvers.budget import Budget
 from ra_opt.split import optimise_split
+from ra_opt.split.search import schedule
 from support.brute_force import TooLarge, split_optimum
 from support.cases import case
 from support.generate import random_function
 from support.interpret import computes_the_same
 from support.properties import Depth
+
+
+def is_feasible(prices):
+    try:
+        return bool(ALLOCATORS["irc"].run(prices))
+    except GaveUp:
+        return False
 
 
 def solved(prices):
@@ -58,6 +66,16 @@ def test_random_functions_compute_the_same_and_keep_to_their_bounds(first):
             assert computes_the_same(prices.function, search.allocation), seed
             allocated += 1
     assert allocated >= 10
+
+
+def test_a_contracted_relaxation_allocates_and_passes_on_no_bound_of_its_own(monkeypatch):
+    functions = (random_function(seed, ranges=False, concat=False, blocks=(4, 6)) for seed in range(9))
+    known = [(prices, solved(prices)) for prices in map(Prices, functions) if is_feasible(prices)]
+    monkeypatch.setattr(schedule, "CONTRACTED_FROM", 0)
+    for prices, whole in known:
+        search = solved(prices)
+        assert search.bound <= whole.cost and computes_the_same(prices.function, search.allocation)
+    assert len(known) >= 5
 
 
 def test_lanes_of_ranges_move_freely_between_instructions():

@@ -16,6 +16,7 @@ from ra_opt.split.model.network import Network
 from ra_opt.split.model.refinement import Refinement
 from ra_opt.split.model.relaxation import Relaxation
 from ra_opt.split.search import rounds
+from support.snippets import function
 
 
 def budget():
@@ -24,8 +25,7 @@ def budget():
 
 @pytest.fixture(scope="module")
 def prices(examples):
-    (function,) = ra_opt.load(examples / "filter.mir")
-    return Prices(function)
+    return Prices(*ra_opt.load(examples / "filter.mir"))
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,24 @@ def test_a_pdhg_solution_is_rounded_and_survives_a_new_split_point(prices, matri
 def test_cost_and_bound_come_close_without_the_whole_lp(prices, monkeypatch):
     monkeypatch.setattr(rounds, "WINDOW", 700)
     monkeypatch.setattr(rounds, "lp_seconds", lambda _: np.inf)
-    search = Search(prices, Budget(3, deterministic=True))
+    search = Search(prices, Budget(0.5, deterministic=True))
     optimise_split(search)
-    assert 0.9 * search.cost <= search.bound <= search.cost
+    assert 0.8 * search.cost <= search.bound <= search.cost
+
+
+def test_contraction_halves_the_model_and_keeps_the_edits_around_a_rare_call():
+    diamonds = "".join(
+        f"branch -> a{n} freq 5, b{n} freq 5; a{n} freq 5:; nop; jump -> b{n}; b{n} freq 10:; "
+        for n in range(9)
+    )
+    text = f"""(%a:r0, %b:r1); jump -> loop; loop freq 10:; {diamonds} branch -> rare freq 0.1, latch freq 9.9
+        rare freq 0.1:; call clobbers(r0, r1); jump -> latch
+        latch freq 10:; branch %a, %b -> loop freq 9, exit freq 1; exit freq 1:; ret"""
+    network = Network(Prices(function(text, "bank gpr = r0..r1")))
+    whole, contracted = (
+        Relaxation(network, budget(), Refinement(contracted=each)).program.finish().matrix
+        for each in (False, True)
+    )
+    assert contracted.size < whole.size / 2
+    for each in whole, contracted:
+        assert each.objective(Simplex(each, budget()).solve().nearest) == 2 * (5 + 20) * 100

@@ -32,4 +32,6 @@ def with_random_frame(function, rng):
     )
     if frame.needed and machine.banks[0].name not in frame.paired and machine.banks[0].spillable:
         frame = replace(frame, aligning=rng.choice((None, machine.banks[0].name)))
+    elif frame.needed and machine.banks[0].name in frame.paired:
+        frame = replace(frame, scratch=chance(rng, 60))
     return replace(function, frame=frame)

@@ -15,6 +15,8 @@ def frame_fault(function: Function, frame: Frame) -> str | None:
     singly = {bank.name for bank in machine.banks if bank.spillable} - frame.paired
     if frame.aligning is not None and not (frame.aligning in singly and frame.needed):
         return "only a frame that is `needed` can be aligned, and only by a bank that is saved singly"
+    if frame.scratch and not (machine.banks[0].name in frame.paired and frame.needed):
+        return "only a frame that is `needed`, and saves its first bank in pairs, can save a scratch register"
     for unit in sorted(frame.saves):
         if unit not in function.unusable or not machine.bank_of[unit].spillable:
             return f"the frame saves {machine.spell((unit,))}, which must be reserved, in a bank with spills"

@@ -48,6 +48,7 @@ FRAME_ATTRIBUTES: Attributes = (
     Attribute("length", "length", "a number of instructions"),
     Attribute("needed", "needed"),
     Attribute("adjustment", "adjustment", "a price"),
+    Attribute("scratch", "scratch"),
 )
 MACHINE_ATTRIBUTES: Attributes = (
     Attribute("stack-slots", "stack_slots", "stack-slots"),
@@ -248,6 +249,7 @@ class Frame(Statement):
     paired: list[str] = []
     adjustment: int = 0
     aligning: str | None = None
+    scratch: bool = False
     save_points: list[SavePoint] = []
 
 

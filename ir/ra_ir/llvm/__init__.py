@@ -1,4 +1,4 @@
-"""LLVM 19 as a source of functions, and as the back end that finishes them.
+"""LLVM as a source of functions, and as the back end that finishes them.
 
 Start with `opening`. It runs clang and llc by `toolchain`, and each function goes through these stages:
 

@@ -25,6 +25,9 @@ class FrameChoice:
                     odd = (count for count in range(len(used) + 1) if frame.is_aligned_by(count))
                     model.linear(used, spans([*odd, -1]), [chosen])
                 room = [(each, -frame.width[bank]) for each in saves]
+                if 0 < frame.scratch[bank] == len(used):
+                    room.append((uses_all := model.boolean(), -1))
+                    model.linear(used, (len(used), HUGE), [uses_all])
                 model.linear(used + room, (-HUGE, frame.spare(bank)), [chosen])
                 self.objective += [(each, placement.weight * price) for each in saves]
         self._allowed: dict[Use, Literal] = {}

@@ -96,7 +96,11 @@ class FrameModel:
             elif counts:
                 most = frame.saves(bank, sum(program.upper[each] for each in counts))
                 saves = program.variable(most, placement.weight * price)
-                program.at_most(counts, [saves] * frame.width[bank] + [chosen] * frame.spare(bank))
+                room = [saves] * frame.width[bank] + [chosen] * frame.spare(bank)
+                if bank in frame.scratch:
+                    room.append(uses_all := program.variable())
+                    program.at_most([uses_all] * frame.scratch[bank], counts)
+                program.at_most(counts, room)
 
     def slotless(self, block: int) -> list[Variable]:
         """Their sum is 1 if a block can use no slot, and otherwise 0."""

@@ -1,6 +1,7 @@
 """The variables that say where each lane is at each program point. `relaxation` adds the segments."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from ra_ir.masks import Mask
 from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.program import ONE, ZERO, Owner, Program, Variable
 from ra_opt.split.model.capacity import Capacities
+from ra_opt.split.model.contraction import contract
 from ra_opt.split.model.duplicates import finer_pools, repeats, useful_copies
 from ra_opt.split.model.network import Network, ProgramPoint, Requirement, Segment
 from ra_opt.split.model.pools import Pools, partition
@@ -56,11 +58,20 @@ class PointModel:
         self._sums: dict[tuple[Variable, ...], Variable] = {}
         self._rates: dict[Lane, Rates] = {}
         self._leaving = self._lanes_that_may_leave()
+        self._merged = contract(network, self._kind) if refinement.contracted else {}
         self.add_stack_operands()
         self.add_alternatives()
         for point in budget.during(network.points):
-            self.focus(point)
-            self.add_point(point)
+            if (first := self._merged.get(point, point)) is point:
+                self.focus(point)
+                self.add_point(point)
+            self.state[point] = self.state[first]
+            for pool, variable in self.state[point].count.items():
+                self.capacities.occupy(pool, range(point.instant, point.instant + 1), variable, whole=True)
+
+    def _kind(self, point: ProgramPoint) -> Hashable:
+        """What decides which variables a point without operands has."""
+        return self.pools.at[point], self._counted.get(point)
 
     def focus(self, part: ProgramPoint | Segment) -> None:
         """Make `part` the owner of the next variables."""
@@ -214,8 +225,6 @@ class PointModel:
             count = {pool: program.variable(self._most(point, pool) if counted else 1) for pool in pools}
             program.at_most([resident], count.values())
         state = self.state[point] = PointVariables(count, resident)
-        for pool, variable in count.items():
-            self.capacities.occupy(pool, range(point.instant, point.instant + 1), variable, whole=True)
         if point.is_def:
             state.stacked = self.operand_on_stack(point.requirements[0])
             program.at_most([*count.values(), state.stacked], (), 1)
@@ -235,6 +244,8 @@ class PointModel:
     def _follows_in_block(self, point: ProgramPoint) -> bool:
         """Whether any spill before `point` could as well come earlier in its block, at the same price."""
         if point.is_def or len(point.inward) != 1 or point.instant == self.network.entry[point.block]:
+            return False
+        if point in self._merged:
             return False
         start = point.inward[0].start
         if start is None or start in self._counted or point.lane in self.network.liveness.constants:

@@ -66,6 +66,8 @@ class Refinement:
     """For a weakened function, the bits that each narrowed lane really has."""
     restricted: bool = False
     """Whether those lanes are held to what register assignment can do. The optimum is then no bound."""
+    contracted: bool = False
+    """Whether lanes that only pass by are kept from moving. The optimum is then no bound either."""
     interference_cuts: dict[object, InterferenceCut] = field(default_factory=dict)
     told_apart: dict[BankInBlock, set[Mask]] = field(default_factory=lambda: defaultdict(set))
     """Where a bank is counted at every instant, with the sets that split the pools of every lane there."""

@@ -60,8 +60,11 @@ class Relaxation(PointModel):
         self._tied: dict[tuple[ProgramPoint, Mask], list[Variable]] = defaultdict(list)
         """For a pool of an optional end, the holds that may bring its register."""
         for segment in budget.during(network.segments):
-            self.focus(segment)
-            self.add_segment(segment)
+            if self._is_contracted(segment):
+                self.add_contracted_segment(segment)
+            else:
+                self.focus(segment)
+                self.add_segment(segment)
         for point in network.points:
             self.add_requirements(point)
         for (end, pool), held in self._tied.items():
@@ -91,6 +94,18 @@ class Relaxation(PointModel):
             operand = self.function.blocks[block].instructions[index].operands[position]
             if operand.is_def or max(operand.lanes) != UNDEFINED:
                 rule_out(on_stack, frame.slotless(block))
+
+    def _is_contracted(self, segment: Segment) -> bool:
+        if segment.start not in self._merged or segment.lost or len(segment.ends) > 1:
+            return False
+        return self._merged[segment.start] is self._merged.get(segment.ends[0])
+
+    def add_contracted_segment(self, segment: Segment) -> None:
+        state = self.state[end := segment.ends[0]]
+        holds = [Hold(end, pool, pool, count) for pool, count in state.count.items()]
+        stays = state.resident if self.may_be_absent(segment.lane) else ONE
+        across = self.across[segment] = SegmentVariables(holds, stays)
+        self.add_occupancy(segment, across, list(state.count.values()))
 
     def add_segment(self, segment: Segment) -> None:
         if self._follows_in_block(segment.ends[0]) and segment.start:

@@ -42,6 +42,8 @@ BUILDING = 1.3e-5
 """The seconds that building the relaxation takes for each variable."""
 ASSIGNING = 8e-6
 """The same for assigning registers to a solution and checking it, which cannot be cut short."""
+CONTRACTED_WORK = 7
+"""In a contracted relaxation, a program point takes as long to build and to assign as so many variables."""
 PLACING = 1.5e-4
 """What ranges add to that, for each of their lanes."""
 TRACING = 2e-4
@@ -118,7 +120,12 @@ class SplitMaster:
 
     @property
     def seconds_to_build(self) -> float:
-        return BUILDING * self.matrix.bulk
+        return BUILDING * max(self.matrix.bulk, self._uncontracted)
+
+    @property
+    def _uncontracted(self) -> int:
+        """Contraction saves variables, but little of the work that is done for each program point."""
+        return CONTRACTED_WORK * len(self.network.points) * self.cut_pool.contracted
 
     @property
     def has_time_to_rebuild(self) -> bool:
@@ -213,7 +220,8 @@ class SplitMaster:
             self.assign()
             if self.crowded and self.excess > 0 and not self.stale:
                 self._assign_as_packed(values)
-            if self.excess > NOTABLE * self.promise and self.has_time_to_rebuild:
+            is_notable = self.excess > NOTABLE * self.promise and not self.cut_pool.contracted
+            if is_notable and self.has_time_to_rebuild:
                 self.reassign()
 
     def assign(self, attempt: int = 0, starts: Mapping[OperandAt, Unit] | None = None) -> None:
@@ -223,7 +231,7 @@ class SplitMaster:
         placing = PLACING * self._range_lanes
         if placing and self.search.cost is not None and self.budget.remaining < placing:
             return
-        self.budget.charge(ASSIGNING * self.matrix.size + placing + 0.002)
+        self.budget.charge(ASSIGNING * max(self.matrix.size, self._uncontracted) + placing + 0.002)
         values = self.substitution.restored(self.values).tolist()
         plan = Intervals(self.model, values, self._labelling, self.chance if attempt else None)
         plan.starts.update((starts or {}).items())

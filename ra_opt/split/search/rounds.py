@@ -17,10 +17,10 @@ from ra_opt.split.search.master import SplitMaster
 
 TO_BOUND = 2.5e-4
 """About the seconds that building and a useful first-order bound take, for each program point."""
-TO_SOLUTION = 4e-4
+TO_SOLUTION = 5e-4
 """The same up to an allocation, after rounding and register assignment."""
-ROUNDING_STEPS = 650
-"""Rounding and register assignment take about as long as so many first-order steps."""
+ROUNDING_STEPS = 1100
+"""Rounding, register assignment and a repair of its worst loss take as long as so many first-order steps."""
 QUICK_LP = 1.2
 """Where the simplex method should take longer than this, the first-order method goes first."""
 LP_SHARE = 0.4
@@ -191,7 +191,8 @@ def _by_first_order(master: SplitMaster) -> Iterator[None]:
     rounded = 0.0  # From so many steps on, the solution has changed enough to be rounded again.
     while not master.solved:
         pdhg.advance(budget, 0 if pdhg.steps else TRIAL_STEPS, math.inf)
-        rounding = ROUNDING_STEPS * pdhg.seconds_per_step
+        # Where only the bound is wanted, a solution is of no use without time for windows as well.
+        rounding = ROUNDING_STEPS * pdhg.seconds_per_step * (1 if master.cut_pool.restricted else 3)
         too_late = budget.remaining < rounding + max(0, FEWEST_STEPS - pdhg.steps) * pdhg.seconds_per_step
         if too_late and master.values is None and master.search.only_allocates:
             raise OutOfTime

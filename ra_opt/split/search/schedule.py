@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from ra_ir.allocation import Allocation
 from ra_ir.check.checker import check
@@ -31,8 +30,10 @@ QUICK_BOUND_SHARE = 0.1
 """Of the time, for bounding hot regions alone, where the relaxation of the whole would come too late."""
 BOUND_SHARE = 0.75
 """The relaxation is built only if its first bound should come within this share of the time."""
-LOCAL_FROM = 0.6
-"""If its first allocation should take more than this share of the time, some constants are made local."""
+CONTRACTED_FROM = 0.75
+"""If its first allocation should take more than this share of the time, a contracted one allocates."""
+LOCAL_TO = 0.6
+"""Some constants are then also made local, until it would take this share without contraction."""
 LOCAL_LOSS = 1.0
 """To be rid of a share of the program points, that may lose so many times that share of the cost."""
 FAR = 0.1
@@ -76,35 +77,35 @@ def optimise_split(search: Search, whole: bool = True) -> None:
             optimise_split(search.in_any_slots(), whole)
         exact.run(is_small * budget.remaining)
         return
-    for_region = partial(optimise_split, whole=False)
     network, masters, strategies = Network(search.prices), list[SplitMaster](), []
 
     weaker = weaken(function)
-    if local := _local_constants(search, network):
+    contracted = whole and TO_SOLUTION * len(network.points) > CONTRACTED_FROM * budget.remaining
+    if contracted and (local := _local_constants(search, network)):
         network = Network(search.prices, local=local)
     points = len(network.points)
 
     # 1. The relaxation of the whole, unless not even its bound would come in time.
     if not whole or search.cost is None or TO_BOUND * points < BOUND_SHARE * budget.remaining:
-        strategies += _relaxations(search, weaker, network, masters)
+        strategies += _relaxations(search, weaker, network, masters, contracted)
     elif search.focus is not Focus.ALLOCATION:
-        quick_bound(search, for_region, QUICK_BOUND_SHARE * budget.remaining)
-    relaxations, in_time = list(strategies), TO_SOLUTION * points < budget.remaining
+        quick_bound(search, _optimise_region, QUICK_BOUND_SHARE * budget.remaining)
+    relaxations = list(strategies)
 
     # 2. Regions of the best allocation. They wait for the first cuts, which mostly do their work better.
     if whole and function.size >= REGIONS_FROM:
-        regions = _Regions(RegionSearch(search, for_region), masters, in_time)
-        strategies.append(_Strategy(regions.steps(), regions.share, spent=FIRST_STEP * (1 + in_time)))
+        regions = _Regions(RegionSearch(search, _optimise_region), masters, bool(relaxations))
+        strategies.append(_Strategy(regions.steps(), regions.share, FIRST_STEP * (2 if relaxations else 1)))
 
     # 3. Hot regions alone, where the LP's bound is far off. Integer programs of that size get solved.
     def alone() -> Iterator[None]:
-        quick_bound(search, for_region, 2 * QUICK_BOUND_SHARE * budget.remaining)
+        quick_bound(search, _optimise_region, 2 * QUICK_BOUND_SHARE * budget.remaining)
         yield
 
     def is_far_off() -> bool:
         late = budget.remaining < budget.seconds / 2
         best = min([search.cost or math.inf, *(each.best_promise for each in masters)])
-        return late and search.bound < (1 - FAR) * best < math.inf
+        return late and not contracted and search.bound < (1 - FAR) * best < math.inf
 
     if whole and relaxations and function.size >= REGIONS_FROM:
         strategies.append(_Strategy(alone(), is_far_off, spent=FIRST_STEP))
@@ -122,7 +123,7 @@ def optimise_split(search: Search, whole: bool = True) -> None:
 
     # 5. Annealing, where ranges are in each other's way. It waits a little, as it takes a second to load.
     if whole and function.has_ranges:
-        annealing = Annealing(search, network, masters, in_time and bool(relaxations))
+        annealing = Annealing(search, network, masters, bool(relaxations) and not contracted)
         strategies.append(
             _Strategy(annealing.steps(), annealing.share, spent=FIRST_STEP * annealing.most_share)
         )
@@ -137,21 +138,25 @@ def optimise_split(search: Search, whole: bool = True) -> None:
         strategy.spent += before - budget.remaining
 
 
+def _optimise_region(search: Search) -> None:
+    optimise_split(search, whole=False)
+
+
 def _local_constants(search: Search, network: Network) -> set[Lane]:
-    """Those that save least for their program points, if the relaxation comes in time only without them."""
+    """Those that save least for their program points, if that lets the relaxation come in time."""
     through = Counter(each.lane for each in network.points if not each.requirements)
     loss, points = network.constants.loss, len(network.points)
-    fitting, allowed = LOCAL_FROM * search.budget.remaining / TO_SOLUTION, LOCAL_LOSS * (search.cost or 0)
+    fitting, allowed = LOCAL_TO * search.budget.remaining / TO_SOLUTION, LOCAL_LOSS * (search.cost or 0)
     local = set()
     for lane in sorted(loss.keys() & through.keys(), key=lambda each: (loss[each] / through[each], each)):
         if points > fitting and loss[lane] < allowed * through[lane] / len(network.points):
             local.add(lane)
             points -= through[lane]
-    return local if points <= fitting else set()
+    return local if TO_BOUND * points < BOUND_SHARE * search.budget.remaining else set()
 
 
 def _relaxations(
-    search: Search, weaker: Function, network: Network, masters: list[SplitMaster]
+    search: Search, weaker: Function, network: Network, masters: list[SplitMaster], contracted: bool
 ) -> list[_Strategy]:
     """One relaxation, or two where none can both bound the function and allocate it."""
     prices, function = search.prices, search.prices.function
@@ -163,14 +168,18 @@ def _relaxations(
                 inner.prices, loss=sum(own.constants.loss[each] for each in own.local)
             )
         narrowed = true_bits(function, inner.prices.function)
-        cut_pool = CutPool(not can_be_proved(own, search.budget), narrowed, restricted=allocating)
+        cut_pool = CutPool(
+            not can_be_proved(own, search.budget), narrowed, allocating, contracted and allocating
+        )
         master = SplitMaster(inner, own, cut_pool)
         masters.extend([master] if allocating else [])
         yield from benders_rounds(master)
 
     def for_bound() -> Iterator[None]:
-        own = prices if weaker is function else replace(prices, function=weaker)
-        yield from rounds(search.for_bounds(own), allocating=False)
+        if contracted and TO_BOUND * len(network.points) > search.budget.remaining:
+            return quick_bound(search, _optimise_region, 2 * QUICK_BOUND_SHARE * search.budget.seconds)
+        inner = search if weaker is function else search.for_bounds(replace(prices, function=weaker))
+        yield from rounds(inner, allocating=False)
 
     def widened(allocation: Allocation) -> Allocation | None:
         """None where register assignment, as a last resort, has spilled a copy that was cut short."""
@@ -181,7 +190,9 @@ def _relaxations(
 
     def for_allocations() -> Iterator[None]:
         with suppress(Infeasible):
-            own = replace(prices, function=narrowed_for_reloads(define_parameters(function), weaker))
+            own = prices
+            if weaker is not function:
+                own = replace(prices, function=narrowed_for_reloads(define_parameters(function), weaker))
             yield from rounds(search.for_allocations(own, widened))
 
     def bound_share() -> float:
@@ -190,11 +201,11 @@ def _relaxations(
             return bool(masters) and masters[0].best_promise < math.inf
         return search.focus is Focus.BOUND
 
-    if weaker is function:
+    if weaker is function and not contracted:
         return [_Strategy(rounds(search), lambda: 1)]
     return [
         _Strategy(for_allocations(), lambda: search.focus is not Focus.BOUND),
-        _Strategy(for_bound(), bound_share, spent=1e-3),
+        _Strategy(for_bound(), bound_share, spent=4 * FIRST_STEP if contracted else 1e-3),
     ]
 
 
@@ -215,7 +226,9 @@ class _Regions:
         if promise == math.inf:
             overdue = search.budget.remaining < search.budget.seconds / 2
             return REGIONS_SHARE if overdue or not self.expect_solution else 0
-        lost = max(0, search.cost - max(promise, search.bound)) / (search.cost - search.bound)
+        # Where that relaxation only allocates, its own bound still says what is within reach.
+        reach = max(search.bound, min(self.masters[0].search.bound, search.cost - 1))
+        lost = max(0, search.cost - max(promise, reach)) / (search.cost - reach)
         lost *= min(1, 0.3 + 100 * (1 - search.bound / search.cost))  # Within 1%, the proof matters more.
         return lost * (REGIONS_SHARE if search.focus is Focus.BOTH else 1) / (1 << self.failures)
 

@@ -304,3 +304,10 @@ def test_with_no_slots_the_crowded_line_and_its_values_are_named(cli, saved):
     assert (
         "line 5" in outcome.err and "a0 (a possible result), a1 (a possible result), a, b, c" in outcome.err
     )
+
+
+def test_a_branch_from_the_middle_of_a_loop_is_not_taken_to_be_cold(saved):
+    body = "mov x<a>, x0 | 1: subs x<a>, x<a>, #1 | b.mi 1b | subs x<a>, x<a>, #2 | b.ne 1b | ret"
+    [reading] = AssemblyFile(saved(body), "aarch64-linux-gnu").readings.values()
+    edges = [edge.frequency for block in reading.function.blocks for edge in block.edges]
+    assert min(edges) == 1000

@@ -1,1 +1,1 @@
-"""From statements to a `Function`: `routines`, `control`, `abi`, `stack`, `variables`, and then `reader`."""
+"""From statements to a function: `routines`, `control`, `stack`, `steps`, `variables`, `frame`, `reader`."""

@@ -252,7 +252,7 @@ class _Builder:
             instructions = tuple(each for each, _ in code)
             made.append(Block(name, instructions, edges, (), frequencies.UNKNOWN, block[0].statement.line))
         values, size = tuple(self.values.values()), len(self.routine.instructions)
-        function = frequencies.estimate(
+        function = _with_frequencies(
             Function(self.routine.name, self.machine, values, tuple(made), reserved, size, frame=frame)
         )
         return _with_bits(renumber_values(prepare(build_ssa(function, copies))))
@@ -310,6 +310,18 @@ class _Builder:
             )
             self.classes[key] = RegisterClass(name, bank, width, role.starts, bits)
         return self.classes[key]
+
+
+def _with_frequencies(function: Function) -> Function:
+    """The estimate leaves nothing for a branch around a block that runs as often. This gives it a share."""
+    blocks = frequencies.estimate(function).blocks
+
+    def raised(block: Block, edge: Edge) -> Edge:
+        least = min(block.frequency, blocks[edge.target].frequency) // len(block.edges)
+        return replace(edge, frequency=max(edge.frequency, least))
+
+    made = (replace(block, edges=tuple(raised(block, each) for each in block.edges)) for block in blocks)
+    return replace(function, blocks=tuple(made))
 
 
 def _with_bits(function: Function) -> Function:

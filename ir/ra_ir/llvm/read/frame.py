@@ -43,7 +43,8 @@ def frame_of(function: Function, mir: MirFunction, control: Control, own: Functi
     needed = has_calls or has_locals or bool(pointer)
     adjustment, aligning = (moves, rules.aligning if has_calls else None) if may_be_bare else (0, None)
     points = save_points(blocks) if blocks else ()
-    return Frame(length, length, needed, pointer, rules.paired, adjustment, aligning, points)
+    scratch = sum(max(0, int(each.get("size", 0))) for each in mir.entries("stack")) >= rules.scratch_from
+    return Frame(length, length, needed, pointer, rules.paired, adjustment, aligning, points, scratch)
 
 
 def _passes_on_stack(instruction: MirInstruction) -> bool:

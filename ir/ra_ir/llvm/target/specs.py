@@ -1,5 +1,6 @@
 """The hand-written half of each target: what LLVM's tables do not say. `facts` has the other half."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -49,6 +50,8 @@ class FrameSpec:
     """Whether a leaf may use the stack without moving its pointer."""
     paired: frozenset[str] = frozenset()
     aligning: str | None = None
+    scratch_from: float = math.inf
+    """With so many bytes of local variables, a frame mostly gets large enough to save a scratch register."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class Target:
     needs_alignment: str | None = None
     """A pattern for the opcodes that fault unless an access of 128 bits or more is aligned."""
     zero_registers: tuple[str, ...] = ()
+    """The whole one, and perhaps that of 32 bits."""
     invariant_registers: tuple[str, ...] = ()
     """Registers that a constant's instruction may read, zero aside."""
     high_bytes: tuple[str, ...] = ()
@@ -235,7 +239,7 @@ AARCH64 = Target(
     saved_in=aarch64_saved,
     jump="B",
     address=("{slot}", "0"),
-    frame=FrameSpec("fp", saves_move_stack=True, paired=frozenset(("gpr", "fpr"))),
+    frame=FrameSpec("fp", saves_move_stack=True, paired=frozenset(("gpr", "fpr")), scratch_from=200),
     allocator_pass="greedy",
     pass_before_allocator="aarch64-post-coalescer-pass",
     return_address="lr",

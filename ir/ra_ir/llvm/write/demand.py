@@ -54,8 +54,13 @@ def fold_taken(origin: Origin, locations: tuple[Location, ...]) -> Fold | None:
     return next(filter(None, others), None)
 
 
-def backwards(lifted: LiftedFunction, allocation: Allocation) -> Iterator[tuple[CodePoint, Demand]]:
-    """Each point, last first within its block or edge, with the demand after it in a dict that is reused."""
+def backwards(
+    lifted: LiftedFunction, allocation: Allocation, as_named: bool = False
+) -> Iterator[tuple[CodePoint, Demand]]:
+    """Each point, last first within its block or edge, with the demand after it in a dict that is reused.
+
+    With `as_named`, a use demands all of the register that it names, also the bits that are known to be zero.
+    """
     segments: list[list[CodePoint]] = []
     for block, placed in enumerate(allocation.blocks):
         pairs = ((at, edit) for at, edits in enumerate(placed.before) for edit in (*edits, None))
@@ -67,7 +72,7 @@ def backwards(lifted: LiftedFunction, allocation: Allocation) -> Iterator[tuple[
                 successors.append([successors[block][at]])
                 successors[block][at] = len(segments)
                 segments.append([CodePoint(block, True, at, edit) for edit in edits])
-    steps = [[_step(lifted, allocation, point) for point in segment] for segment in segments]
+    steps = [[_step(lifted, allocation, point, as_named) for point in segment] for segment in segments]
     entries = entry_demands(steps, successors)
     for segment, its_steps, following in zip(segments, steps, successors):
         demand = joined(entries, following)
@@ -76,13 +81,14 @@ def backwards(lifted: LiftedFunction, allocation: Allocation) -> Iterator[tuple[
             step_back(step, demand)
 
 
-def _step(lifted: LiftedFunction, allocation: Allocation, point: CodePoint) -> DemandStep:
+def _step(lifted: LiftedFunction, allocation: Allocation, point: CodePoint, as_named: bool) -> DemandStep:
     if point.edit:
         return DemandStep(point.edit.target, (), list(zip(point.edit.target, point.edit.source)))
     function = lifted.function
     instruction = function.blocks[point.block].instructions[point.at]
     locations = allocation.blocks[point.block].operands[point.at]
-    fold = fold_taken(lifted.origins[point.block][point.at], locations)
+    origin = lifted.origins[point.block][point.at]
+    fold = fold_taken(origin, locations)
     writes: list[Variable] = list(instruction.clobbers)
     reads: list[tuple[Variable, int]] = []
     for operand, location in zip(instruction.operands, locations):
@@ -93,4 +99,6 @@ def _step(lifted: LiftedFunction, allocation: Allocation, point: CodePoint) -> D
         else:
             pairs = ((unit, lane) for unit, lane in zip(location, operand.lanes) if lane != UNDEFINED)
             reads += [(unit, min(operand.cls.bits, function.value_of[lane].bits)) for unit, lane in pairs]
+    for access, location in zip(origin.operation.accesses, locations) if as_named else ():
+        reads += [] if access.is_def else [(unit, access.view.bits) for unit in location]
     return DemandStep(writes, reads)

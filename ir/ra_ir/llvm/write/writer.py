@@ -21,11 +21,13 @@ from ra_ir.llvm.write.demand import backwards, fold_taken, in_form
 from ra_ir.llvm.write.folded_constants import FoldedConstant, foldable_constant, with_constant
 from ra_ir.llvm.write.layout import Layout, lay_out, past_early_exits
 from ra_ir.llvm.write.liveness_flags import mark_liveness
+from ra_ir.llvm.write.slot_order import slots_in_order
 from ra_ir.machine import WHOLE, EditKind, Location, Unit, on_stack
 
 Position = tuple[int, bool, int]
 """A block, whether an edge of it is meant, and the index of that edge or instruction."""
 
+_WORD = 32
 _DOUBLEWORD = 64
 """The least that is moved on a target that cannot cut registers. There, each slot is used at one width."""
 _RENAMABLE = frozenset({"renamable"})
@@ -37,7 +39,9 @@ class Writer:
         self.facts, self.target = lifted.registers.facts, lifted.registers.facts.target
         self.allocation = past_early_exits(lifted, allocation)
         first = lifted.mir.unused_object_id
-        self.slot_ids = {slot: number for number, slot in enumerate(sorted(allocation.slots()), first)}
+        pairs = self.target.frame.paired
+        slots = slots_in_order(lifted.function, self.allocation) if pairs else sorted(allocation.slots())
+        self.slot_ids = {slot: number for number, slot in enumerate(slots, first)}
         self.slot_bits: dict[int, int] = {}
         self.spilled_classes: set[str] = set()
         self.edits: dict[Position, list[Edit]] = defaultdict(list)
@@ -77,17 +81,37 @@ class Writer:
         widths: dict[tuple[Unit, str], int] = defaultdict(lambda: _DOUBLEWORD)
         for _, edit, bits, _ in () if self.target.cuts_registers else needed:
             widths[self.slot_of(edit)] = max(widths[self.slot_of(edit)], bits)
+        narrow_zeros = self.narrow_zeros()
         for position, edit, bits, has_live_flags in reversed(needed):
             if not self.target.cuts_registers:
                 is_in_registers = edit.kind in (EditKind.COPY, EditKind.REMAT)
                 bits = max(bits, _DOUBLEWORD) if is_in_registers else widths[self.slot_of(edit)]
-            if edit.constant is not None:
+            if (position, edit) in narrow_zeros:
+                made = [self.narrow_zero(edit.target[0])]
+            elif edit.constant is not None:
                 made = self.constant(edit.constant, edit.target[0], bits, has_live_flags)
             else:
                 move, bits = self.move(edit, bits)
                 made = [move]
             self.edits[position].append(Edit(edit.target, edit.source, edit.constant, bits))
             self.code[position] += made
+
+    def narrow_zeros(self) -> set[tuple[Position, Edit]]:
+        """Zeros that are read only as words. LLVM drops such a one after a branch that found it zero."""
+        constants, integers = self.lifted.constants.items(), self.facts.machine.banks[0]
+        zeros = {lane for lane, each in constants if each.remat.opcode == "COPY"}
+        if not zeros or len(self.target.zero_registers) < 2:
+            return set()
+        return {
+            (point[:3], edit)
+            for point, demand in backwards(self.lifted, self.allocation, as_named=True)
+            if (edit := point.edit) and edit.constant in zeros and edit.target[0] in integers.units
+            if demand.get(edit.target[0], WHOLE) <= _WORD
+        }
+
+    def narrow_zero(self, unit: Unit) -> MirInstruction:
+        written = Reg(self.facts.covering(unit, _WORD), True, _RENAMABLE)
+        return MirInstruction("COPY", (written, Reg(f"${self.target.zero_registers[1]}")))
 
     def slot_of(self, edit: Edit) -> tuple[Unit, str]:
         """The slot of a spill or a reload, and its bank."""
