@@ -118,6 +118,9 @@ def _parser() -> argparse.ArgumentParser:
     proofs.add_argument(
         "--unproved-of", type=float, metavar="SECONDS", help="search only what the run at this limit left"
     )
+    proofs.add_argument(
+        "--wider-than", type=float, default=0, metavar="PERCENT", help="and of those, only such gaps"
+    )
     # Fixed work is the harder test: searches that run to a limit of wall time would always halve it.
     batch.add_argument("--allocators", nargs="+", default=["irc"], metavar="NAME")
     csmith.add_argument("--count", type=int, default=20, help="how many programs for each target")

@@ -34,7 +34,7 @@ ALLOCATORS = OPTIMAL, GREEDY
 
 def measure_proofs(arguments: argparse.Namespace) -> bool:
     """Whether no row is an error. Bad arguments for any set are refused before the first search."""
-    carried = {name: _proved_before(arguments, name) for name in arguments.sets}
+    carried = {name: _settled_before(arguments, name) for name in arguments.sets}
     files = {name: ir_of(arguments, name) for name in arguments.sets}
     passed = [_measure(arguments, name, files[name], carried[name]) for name in arguments.sets]
     return all(passed)
@@ -86,17 +86,19 @@ def _record_name(name: str, time_limit: float, joining: bool) -> str:
     return f"{name}-{time_limit:g}s{'-joining' if joining else ''}"
 
 
-def _proved_before(arguments: argparse.Namespace, name: str) -> list[records.Record]:
-    """The rows of each function that the shorter run proved. A longer limit is taken to prove those too."""
+def _settled_before(arguments: argparse.Namespace, name: str) -> list[records.Record]:
+    """The rows of each function that the shorter run proved, or came close to. They stand for a longer one."""
     if (shorter := arguments.unproved_of) is None:
         return []
     if shorter >= arguments.time_limit:
         raise InputError("--unproved-of must be shorter than --time-limit")
+    widest = arguments.wider_than / 100
     for record in records.load(arguments.out, KIND):
         if (record["set"], record["time_limit"], record["joining"]) == (name, shorter, arguments.joining):
             searches = (row for row in record["rows"] if row["allocator"] == OPTIMAL)
-            proved = {(row["file"], row["function"]) for row in searches if row["status"] == Status.OPTIMAL}
-            return [row for row in record["rows"] if (row["file"], row["function"]) in proved]
+            close = (row for row in searches if row["gap"] is not None and row["gap"] <= widest)
+            kept = {(row["file"], row["function"]) for row in close}
+            return [row for row in record["rows"] if (row["file"], row["function"]) in kept]
     raise InputError(f"it has no run of {_record_name(name, shorter, arguments.joining)}", str(arguments.out))
 
 

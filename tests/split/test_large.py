@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ra_opt
+from ra_heuristic import ALLOCATORS
 from ra_ir.cost import Prices
 from ra_opt.search import Search
 from ra_opt.solvers.budget import Budget
@@ -76,8 +77,9 @@ def test_cost_and_bound_come_close_without_the_whole_lp(prices, monkeypatch):
     monkeypatch.setattr(rounds, "WINDOW", 700)
     monkeypatch.setattr(rounds, "lp_seconds", lambda _: np.inf)
     search = Search(prices, Budget(0.5, deterministic=True))
+    search.offer(ALLOCATORS["irc"].run(prices))
     optimise_split(search)
-    assert 0.8 * search.cost <= search.bound <= search.cost
+    assert 0.85 * search.cost <= search.bound <= search.cost
 
 
 def test_contraction_halves_the_model_and_keeps_the_edits_around_a_rare_call():

@@ -96,11 +96,12 @@ class FrameModel:
             elif counts:
                 most = frame.saves(bank, sum(program.upper[each] for each in counts))
                 saves = program.variable(most, placement.weight * price)
-                room = [saves] * frame.width[bank] + [chosen] * frame.spare(bank)
+                stores, registers = 1, frame.width[bank]
                 if bank in frame.scratch:
-                    room.append(uses_all := program.variable())
-                    program.at_most([uses_all] * frame.scratch[bank], counts)
-                program.at_most(counts, room)
+                    # With the average over a full bank, whose last register is free, each count rounds right.
+                    stores = frame.saves(bank, frame.scratch[bank])
+                    registers = frame.scratch[bank] - frame.spare(bank)
+                program.at_most(counts * stores, [saves] * registers + [chosen] * frame.spare(bank) * stores)
 
     def slotless(self, block: int) -> list[Variable]:
         """Their sum is 1 if a block can use no slot, and otherwise 0."""

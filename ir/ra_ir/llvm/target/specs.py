@@ -239,7 +239,7 @@ AARCH64 = Target(
     saved_in=aarch64_saved,
     jump="B",
     address=("{slot}", "0"),
-    frame=FrameSpec("fp", saves_move_stack=True, paired=frozenset(("gpr", "fpr")), scratch_from=200),
+    frame=FrameSpec("fp", saves_move_stack=True, paired=frozenset(("gpr", "fpr")), scratch_from=232),
     allocator_pass="greedy",
     pass_before_allocator="aarch64-post-coalescer-pass",
     return_address="lr",
