@@ -87,7 +87,7 @@ def _record_name(name: str, time_limit: float, joining: bool) -> str:
 
 
 def _settled_before(arguments: argparse.Namespace, name: str) -> list[records.Record]:
-    """The rows of each function that the shorter run proved, or came close to. They stand for a longer one."""
+    """The rows of each function that the shorter run proved, or came close to. They are kept."""
     if (shorter := arguments.unproved_of) is None:
         return []
     if shorter >= arguments.time_limit:
@@ -96,10 +96,14 @@ def _settled_before(arguments: argparse.Namespace, name: str) -> list[records.Re
     for record in records.load(arguments.out, KIND):
         if (record["set"], record["time_limit"], record["joining"]) == (name, shorter, arguments.joining):
             searches = (row for row in record["rows"] if row["allocator"] == OPTIMAL)
-            close = (row for row in searches if row["gap"] is not None and row["gap"] <= widest)
+            close = (row for row in searches if _is_within(row, widest))
             kept = {(row["file"], row["function"]) for row in close}
             return [row for row in record["rows"] if (row["file"], row["function"]) in kept]
     raise InputError(f"it has no run of {_record_name(name, shorter, arguments.joining)}", str(arguments.out))
+
+
+def _is_within(row: records.Record, gap: float) -> bool:
+    return bool(row["checked"] and (row["lower_bound"] or 0) >= (1 - gap) * row["cost"])
 
 
 def ir_of(arguments: argparse.Namespace, name: str) -> list[Path]:

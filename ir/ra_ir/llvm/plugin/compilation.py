@@ -167,7 +167,7 @@ class _Session:
     def apply(self, record: Record, channel: "_Channel", has_variables: bool) -> bool:
         """Whether the plugin was asked to change the function."""
         from ra_ir.check.checker import check
-        from ra_ir.llvm.plugin.plan import make_plan
+        from ra_ir.llvm.plugin.plan import make_plan, provenance
 
         assert self.choose
         if (asked := (record.source, record.name, record.fingerprint)) not in self.chosen:
@@ -179,8 +179,8 @@ class _Session:
             check(record.function, allocation)
             self.planned.append(record.fingerprint)
             variables = msgspec.json.decode(channel.ask({"request": "variables"})) if has_variables else []
-            listing = channel.ask(make_plan(record.lifted, allocation, variables))
-            self.applied[record.fingerprint] = record.read_back(listing, checked=True)
+            listing = channel.ask(plan := make_plan(record.lifted, allocation, variables))
+            self.applied[record.fingerprint] = record.read_back(listing, True, provenance(plan))
         except ConnectionError:
             raise
         except RaError as error:

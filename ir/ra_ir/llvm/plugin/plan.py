@@ -34,6 +34,12 @@ def make_plan(lifted: LiftedFunction, allocation: Allocation, variables: list[li
     }
 
 
+def provenance(plan: dict[str, Any]) -> list[tuple[str, bool]]:
+    """For each instruction of a plan, its opcode and whether it stands for one of the input."""
+    kept = set(plan["kept"])
+    return [(opcode, line in kept) for block in plan["blocks"] for opcode, _, line, _ in block["code"]]
+
+
 def _block(block: MirBlock) -> dict[str, Any]:
     return {
         "name": f"%bb.{block.number}",

@@ -112,10 +112,12 @@ class Record:
 
         return after_copy_passes(self.function, self.read_back(second.decode() or other.allocated, False))
 
-    def read_back(self, listing: str, checked: bool) -> Allocation:
+    def read_back(
+        self, listing: str, checked: bool, provenance: Sequence[tuple[str, bool]] = ()
+    ) -> Allocation:
         from ra_ir.llvm.plugin.translation import read_back
 
-        return read_back(self.lifted, msgspec.json.decode(listing), checked)
+        return read_back(self.lifted, msgspec.json.decode(listing), checked, provenance)
 
 
 @lru_cache(maxsize=16)

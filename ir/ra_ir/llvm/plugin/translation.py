@@ -1,6 +1,7 @@
 """Hands what the plugin has said of a function to the reader that MIR text goes through too."""
 
 import re
+from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
@@ -56,14 +57,16 @@ def lift(name: str, registers: TargetFacts, description: Json) -> LiftedFunction
         raise Unsupported(error.cause) from None
 
 
-def read_back(lifted: LiftedFunction, listing: Json, checked: bool) -> Allocation:
+def read_back(
+    lifted: LiftedFunction, listing: Json, checked: bool, provenance: Sequence[tuple[str, bool]]
+) -> Allocation:
     """Raise `Unsupported` for what is no allocation of the input, and `IllegalAllocation` for a fault."""
     if listing.get("has_errors"):
         raise Unsupported("LLVM's allocator gave up, as it needs more registers than available")
     facts = lifted.registers.facts
     _learn(facts, listing)
     try:
-        allocation = read_allocation(lifted, _function(lifted.function.name, listing), checked)
+        allocation = read_allocation(lifted, _function(lifted.function.name, listing), checked, provenance)
     except InputError as error:
         raise Unsupported(error.cause) from None
     if taken := (_reserved(facts, listing) - lifted.registers.unusable) & allocation.registers():

@@ -4,6 +4,8 @@ Nothing is repaired: registers are taken as they stand, and the checker judges t
 has no word for, such as the size of a slot or a `killed` flag, is judged here.
 """
 
+from collections.abc import Sequence
+
 from ra_ir.allocation import Allocation
 from ra_ir.check.checker import check
 from ra_ir.check.rules import check_rules
@@ -18,13 +20,19 @@ from ra_ir.llvm.readback.stack import check_stack, with_our_objects
 from ra_ir.llvm.readback.wide_loads import check_wide_loads
 
 
-def read_allocation(lifted: LiftedFunction, allocated: MirFunction, checked: bool = False) -> Allocation:
+def read_allocation(
+    lifted: LiftedFunction,
+    allocated: MirFunction,
+    checked: bool = False,
+    provenance: Sequence[tuple[str, bool]] = (),
+) -> Allocation:
     """Raise `Unsupported` for MIR that is no allocation of the input, and `IllegalAllocation` for a fault.
 
     With `checked`, that is also raised for all that the checker finds, whose data flow is run here anyway.
+    Where ra-opt wrote the code, `provenance` has each opcode, and whether it stands for one of the input.
     """
     theirs = Control(with_our_objects(lifted.mir, allocated), lifted.registers.facts, lifted.control.exits)
-    found = without_clobbers(lifted.function, Pairing(lifted, allocated, theirs).run(), checked)
+    found = without_clobbers(lifted.function, Pairing(lifted, allocated, theirs, provenance).run(), checked)
     if lifted.registers.own.frame:  # Text may have been written by hand.
         check_operands(lifted.registers, allocated, theirs)
     check_stack(lifted, allocated, theirs, found)

@@ -5,7 +5,7 @@ cannot be put in these terms raises `Unsupported`, with the line at fault.
 """
 
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -48,7 +48,13 @@ class _Body(NamedTuple):
 
 
 class Pairing:
-    def __init__(self, lifted: LiftedFunction, allocated: MirFunction, theirs: Control) -> None:
+    def __init__(
+        self,
+        lifted: LiftedFunction,
+        allocated: MirFunction,
+        theirs: Control,
+        provenance: Iterable[tuple[str, bool]],
+    ) -> None:
         self.lifted, self.function = lifted, lifted.function
         self.ours, self.theirs = lifted.control, theirs
         is_virtual = any(name[0] == "%" for name in theirs.register_names)
@@ -56,6 +62,15 @@ class Pairing:
             if virtual := next((each for _, each in instruction.registers() if each.is_virtual), None):
                 raise Unsupported(f"line {instruction.line}: {virtual.name} has no register")
         self.matcher = Matcher(lifted, allocated, theirs)
+        moves = (
+            each
+            for block in theirs.blocks
+            for each in block.instructions
+            if each.opcode in self.matcher.spills
+        )
+        is_folded = (is_ours for opcode, is_ours in provenance if opcode in self.matcher.spills)
+        self.folded_moves = {each.line for each in compress(moves, is_folded)}
+        """The lines known to be no edits. Only later uses could tell a folded move from a spill beside it."""
         self.clobbers = Clobbers(lifted.registers, theirs, allocated.word("tracksRegLiveness") == "true")
         self.counterpart = self.pair_blocks()
         """For each of our blocks, theirs."""
@@ -137,6 +152,7 @@ class Pairing:
             if not each.is_debug
         ]
         as_edits, absorbed = read_edits(self.matcher, body)
+        as_edits = [None if each.line in self.folded_moves else edits for each, edits in zip(body, as_edits)]
         return _Body(body, terminators, as_edits, self.options(block, body, as_edits), absorbed)
 
     def align(self, block: int, state: State) -> tuple[list[Match], list[Edit]]:

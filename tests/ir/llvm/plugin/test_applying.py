@@ -1,13 +1,18 @@
 """Programs with ra-opt's allocations pass LLVM's verifier, and print what clang's own builds print."""
 
 import json
+import re
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from benchmarks.toolchain import run
+from ra_heuristic import ALLOCATORS
+from ra_ir.allocation import Allocation
 from ra_ir.check.checker import check
+from ra_ir.cost import Prices
 from ra_ir.llvm.plugin import plan
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -156,3 +161,28 @@ def test_an_allocation_of_another_function_is_not_applied(newest):
     done = newest.compile(SUMS, "x86_64", choose=lambda _: twice.baseline())
     assert list(done.applied) == [twice.fingerprint] and len(done.failures) == 2
     assert newest.execute().stdout == "10"
+
+
+def test_a_folded_move_is_told_from_the_spill_before_it(newest, tmp_path):
+    (source := tmp_path / "extend.ll").write_text("""
+        declare void @h(i32, i32)
+        define void @f(i32 %a, i1 %c) {
+          %wide = zext i32 %a to i64
+          br i1 %c, label %call, label %end
+        call: call void @h(i32 0, i32 0)
+          br label %end
+        end: %narrow = trunc i64 %wide to i32
+          call void @h(i32 %a, i32 %narrow)
+          ret void
+        }""")
+
+    def both_stored_by_one_opcode(record):
+        function = replace(record.function, reserved=record.function.machine.callee_saved)
+        entry, *others = ALLOCATORS["irc"].run(Prices(function)).blocks
+        (arguments, _, *rest), (_, [first], [second], *later) = entry.operands, entry.before
+        operands = arguments, (second.target, first.source), *rest
+        return Allocation((replace(entry, operands=operands, before=((), (first,), (), *later)), *others))
+
+    flags = "-S", "-Xclang", "-disable-llvm-passes"
+    assert not newest.compile(source, "x86_64", *flags, choose=both_stored_by_one_opcode).failures
+    assert len(re.findall(r"movl\t%edi, \d*\(%rsp\)", newest.output.read_text())) == 2
