@@ -37,6 +37,7 @@ fuzz: .venv/installed-test
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python -m benchmarks proofs
+	$(BIN)/python -m benchmarks final
 	$(BIN)/python -m benchmarks corpus
 	$(BIN)/python -m benchmarks tables
 

@@ -142,13 +142,14 @@ class Prices:
     @cached_property
     def _frame(self) -> FramePrices:
         frame = self.function.frame or Frame()
-        adjustment = self._price(frame.adjustment, 2 * bool(frame.adjustment))
+        adjustment = self._price(frame.adjustment, (1 if frame.no_return else 2) * bool(frame.adjustment))
         frame = replace(frame, price=self._price(frame.price, frame.length), adjustment=adjustment)
         weight = replace(self, divisor=1).block_weight
         return FramePrices(self.function, frame, weight, self._save, self.divisor)
 
     def _save(self, bank: Bank) -> int:
-        return self.move(EditKind.SPILL, bank) + self.move(EditKind.RELOAD, bank)
+        is_restored = not (self.function.frame and self.function.frame.no_return)
+        return self.move(EditKind.SPILL, bank) + is_restored * self.move(EditKind.RELOAD, bank)
 
     def _weight(self, frequency: int) -> int:
         return (ONCE if self.objective is Objective.SIZE else frequency) // self.divisor

@@ -231,6 +231,8 @@ class Frame:
     """Besides the function's entry."""
     scratch: bool = False
     """Whether it also saves an unused register of the first bank, if there is one, to reach far slots."""
+    no_return: bool = False
+    """Whether the function never returns, so that it has no epilogue and restores nothing."""
 
 
 class EdgeSite(Enum):

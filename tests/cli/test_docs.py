@@ -62,3 +62,7 @@ def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!\w+://)([^)#\s]+)[^)]*\)", prose)
     assert [each for each in targets if not (page.parent / each).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!\w+://)([^)#\s]*)#([^)]+)\)", prose):
+        text = BLOCK.sub("", (page.parent / (path or page.name)).read_text(encoding="utf-8"))
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], path

@@ -38,6 +38,7 @@ OPTIMA = {
     "half a pair costs a whole one": (ONE_ACROSS, "frame(needed, pairs(gpr), adjustment 2)", 26),
     "a scratch register shares its pair": (ONE_ACROSS, "frame(needed, pairs(gpr), scratch)", 1),
     "and gives way to the last register": (EARLY_EXIT, "frame(needed, pairs(gpr), scratch)", 0.2),
+    "without a return, a save beats a slot": (ONE_ACROSS, "frame(no-return)", 6),
     "a save aligns the stack": (ONE_ACROSS, "frame(needed, adjustment 2, aligning gpr)", 24),
     "a leaf pays for its frame": (THREE_LIVE, "frame(price 2)", 27),
     "but not for one that it has anyway": (THREE_LIVE, "frame(price 2, needed)", 25),

@@ -29,6 +29,7 @@ def with_random_frame(function, rng):
         paired=frozenset(bank.name for bank in machine.banks if chance(rng, 40)),
         adjustment=rng.choice((0, 2, 30)),
         save_points=tuple(points),
+        no_return=len(function.value_of) % 5 == 0,
     )
     if frame.needed and machine.banks[0].name not in frame.paired and machine.banks[0].spillable:
         frame = replace(frame, aligning=rng.choice((None, machine.banks[0].name)))

@@ -49,6 +49,7 @@ FRAME_ATTRIBUTES: Attributes = (
     Attribute("needed", "needed"),
     Attribute("adjustment", "adjustment", "a price"),
     Attribute("scratch", "scratch"),
+    Attribute("no-return", "no_return"),
 )
 MACHINE_ATTRIBUTES: Attributes = (
     Attribute("stack-slots", "stack_slots", "stack-slots"),
@@ -250,6 +251,7 @@ class Frame(Statement):
     adjustment: int = 0
     aligning: str | None = None
     scratch: bool = False
+    no_return: bool = False
     save_points: list[SavePoint] = []
 
 

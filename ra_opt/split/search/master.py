@@ -42,8 +42,8 @@ BUILDING = 1.3e-5
 """The seconds that building the relaxation takes for each variable."""
 ASSIGNING = 8e-6
 """The same for assigning registers to a solution and checking it, which cannot be cut short."""
-CONTRACTED_WORK = 7
-"""In a contracted relaxation, a program point takes as long to build and to assign as so many variables."""
+POINT_WORK = 7
+"""A program point takes as long to build and to assign as so many variables, even if it is contracted."""
 PLACING = 1.5e-4
 """What ranges add to that, for each of their lanes."""
 TRACING = 2e-4
@@ -82,6 +82,8 @@ class SplitMaster:
         self._is_traced = (
             network.function.has_ranges and TRACING * len(network.points) < self.budget.remaining
         )
+        self._has_assigned = not cut_pool.restricted
+        """Only the first assignment is worth overrunning the limit, and not where only a bound is wanted."""
         self.cut_pool.add_static_cuts(self.network)
         self.build()
 
@@ -125,7 +127,7 @@ class SplitMaster:
     @property
     def _uncontracted(self) -> int:
         """Contraction saves variables, but little of the work that is done for each program point."""
-        return CONTRACTED_WORK * len(self.network.points) * self.cut_pool.contracted
+        return POINT_WORK * len(self.network.points) * self.cut_pool.contracted
 
     @property
     def has_time_to_rebuild(self) -> bool:
@@ -231,6 +233,9 @@ class SplitMaster:
         placing = PLACING * self._range_lanes
         if placing and self.search.cost is not None and self.budget.remaining < placing:
             return
+        if self._has_assigned and self.budget.remaining < ASSIGNING * POINT_WORK * len(self.network.points):
+            return
+        self._has_assigned = True
         self.budget.charge(ASSIGNING * max(self.matrix.size, self._uncontracted) + placing + 0.002)
         values = self.substitution.restored(self.values).tolist()
         plan = Intervals(self.model, values, self._labelling, self.chance if attempt else None)

@@ -41,6 +41,8 @@ WINDOW = 3000.0
 """How many variables a window has, to begin with."""
 CARRIED = 0.25
 """Where a quick LP can give a new solution, the old is repaired only up to this share of it."""
+GROSS = 0.15
+"""Where assignment loses more than this share, cuts are added however far the solution is from its bound."""
 ATTEMPTS = 8
 """How often an optimal solution is assigned at random, where its faults give no new cut."""
 
@@ -101,7 +103,8 @@ def _wants_cuts(master: SplitMaster) -> bool:
         return False
     lost = min(master.excess, (master.search.cost or math.inf) - master.promise)
     at_leisure = not master.cut_pool.coarse and master.budget.remaining > 10 * master.seconds_to_build
-    if lost > master.promise - master.search.bound:
+    is_gross = at_leisure and GROSS * master.promise < master.excess < math.inf
+    if is_gross or lost > master.promise - master.search.bound:
         master.separate()
     elif lost > 0 and at_leisure and _is_near(master):
         master.separate(strongest=0)

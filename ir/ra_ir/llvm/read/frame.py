@@ -16,7 +16,8 @@ def frame_of(function: Function, mir: MirFunction, control: Control, own: Functi
     pointer = facts.units([rules.frame_pointer]) & function.reserved
     has_stack_arguments = any(_passes_on_stack(each) for body, _ in bodies for each in body)
     # Moving the stack pointer takes one instruction in the prologue, and one in the epilogue.
-    moves = 0 if rules.has_red_zone and not has_calls else 2
+    exits = [bool(ending) and not onward for (_, ending), onward in zip(bodies, control.successors)]
+    moves = 0 if rules.has_red_zone and not has_calls else 1 + any(exits)
     may_be_bare = rules.saves_move_stack and not (has_locals or has_stack_arguments)
     length = bool(pointer) + (0 if may_be_bare else moves)
     saved = function.machine.callee_saved - function.unusable
@@ -36,15 +37,16 @@ def frame_of(function: Function, mir: MirFunction, control: Control, own: Functi
             may_access = block.number in own.stack_accesses
         successors, frequency = control.successors[number], function.blocks[number].frequency
         is_indirect = any(control.has(each, "indirect") for each in terminators)
-        returns = bool(terminators) and not successors
-        return BlockFacts(successors, frequency, needs_frame, may_access, returns, not is_indirect)
+        return BlockFacts(successors, frequency, needs_frame, may_access, exits[number], not is_indirect)
 
     blocks = [block_facts(*each) for each in enumerate(control.blocks)] if own.shrink_wraps else None
     needed = has_calls or has_locals or bool(pointer)
     adjustment, aligning = (moves, rules.aligning if has_calls else None) if may_be_bare else (0, None)
     points = save_points(blocks) if blocks else ()
     scratch = sum(max(0, int(each.get("size", 0))) for each in mir.entries("stack")) >= rules.scratch_from
-    return Frame(length, length, needed, pointer, rules.paired, adjustment, aligning, points, scratch)
+    return Frame(
+        length, length, needed, pointer, rules.paired, adjustment, aligning, points, scratch, not any(exits)
+    )
 
 
 def _passes_on_stack(instruction: MirInstruction) -> bool:

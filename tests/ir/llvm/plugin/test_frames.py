@@ -71,3 +71,11 @@ def test_slots_that_are_reloaded_together_are_neighbours():
         jump -> hot; hot freq 10:; reload r0 <- slot0; reload r1 <- slot2; ret %a@r0, %c@r1""")
     order = [each - STACK for each in slots_in_order(given.function, given.allocation)]
     assert abs(order.index(0) - order.index(2)) == 1 and len(order) == 3
+
+
+def test_a_function_that_never_returns_saves_a_register_rather_than_spill(newest, tmp_path):
+    (source := tmp_path / "fail.c").write_text(
+        "void g(void); _Noreturn void h(long); void f(long a) { g(); h(a); }"
+    )
+    text = assembly(newest, source, "x86_64", "speed")
+    assert "pushq\t%rbx" in text and "Reload" not in text
