@@ -28,7 +28,8 @@ def measure_final(arguments: argparse.Namespace) -> bool:
         if not (stored := results_file(arguments.out, name, arguments.time_limit)).exists():
             raise InputError(f"`proofs` has not searched {name} for {arguments.time_limit:g} s", str(stored))
         searched: dict[str, Searched] = pickle.loads(stored.read_bytes())
-        files = {file: searched[file.stem] for file in ir_of(arguments, name) if file.stem in searched}
+        wanted = (file for file in ir_of(arguments, name) if name == LUA or file.stem in searched)
+        files = {file: searched.get(file.stem, {}) for file in wanted}  # Some of Lua's files hold only data.
         programs = {LUA: list(files)} if name == LUA else {f.stem: [f] for f in files if f.stem in LIBRARIES}
         record = {
             "set": name,
