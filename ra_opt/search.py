@@ -1,5 +1,6 @@
 """The state of one anytime search: the best checked allocation, the best bound, and the time that is left."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,8 +68,8 @@ class Search(Bracket):
     """The search of which this one is a step. It takes that one's focus, and ends with it."""
     only_allocates: bool = field(default=False, kw_only=True)
     """Whether its bounds are of no use to the searches around it."""
-    borrowed: int = field(default=0, kw_only=True)
-    """A bound of a smaller space. Nothing below it is of any use, but an allocation here may cost less."""
+    borrowed: float = field(default=0, kw_only=True)
+    """A bound up to this is that of a smaller space, so an allocation here may cost less."""
 
     @property
     def finished(self) -> bool:
@@ -91,7 +92,6 @@ class Search(Bracket):
         """As `offer`, for an allocation that has been checked and costed already."""
         if self.cost is None or amount < self.cost:
             self.allocation, self.cost = allocation, amount
-            self.bound = min(self.bound, amount) if self.bound <= self.borrowed else self.bound
             self._report()
 
     def for_allocations(
@@ -116,7 +116,9 @@ class Search(Bracket):
                 self.raise_bound(inner.bound - loss)
 
         in_vain = loss is None or self.only_allocates
-        return Search(prices, self.budget, pass_on, focus=self.focus, outer=self, only_allocates=in_vain)
+        inner = Search(prices, self.budget, pass_on, focus=self.focus, outer=self, only_allocates=in_vain)
+        inner.borrowed = math.inf if self.borrowed == math.inf else 0
+        return inner
 
     def for_bounds(self, prices: Prices) -> "Search":
         """A search of a larger space. Its bounds hold here, and its allocations do not."""
@@ -169,6 +171,8 @@ class Search(Bracket):
                 inner.offer(self.allocation)
 
     def _report(self) -> None:
+        if self.cost is not None and self.bound <= self.borrowed:
+            self.bound = min(self.bound, self.cost)
         if self.cost is not None and self.cost < self.bound:
             name, cost, bound = self.prices.function.name, *map(from_thousandths, (self.cost, self.bound))
             raise Disagreement(f"{name}: a checked allocation costs {cost}, below the bound {bound}")

@@ -5,7 +5,7 @@ import pytest
 
 import ra_opt
 from ra_heuristic import ALLOCATORS
-from ra_ir.cost import Prices
+from ra_ir.cost import Prices, cost
 from ra_opt.search import Search
 from ra_opt.solvers.budget import Budget
 from ra_opt.solvers.lagrangian import Lagrangian
@@ -16,7 +16,7 @@ from ra_opt.split import optimise_split
 from ra_opt.split.model.network import Network
 from ra_opt.split.model.refinement import Refinement
 from ra_opt.split.model.relaxation import Relaxation
-from ra_opt.split.search import rounds
+from ra_opt.split.search import rounds, schedule
 from support.snippets import function
 
 
@@ -80,6 +80,21 @@ def test_cost_and_bound_come_close_without_the_whole_lp(prices, monkeypatch):
     search.offer(ALLOCATORS["irc"].run(prices))
     optimise_split(search)
     assert 0.85 * search.cost <= search.bound <= search.cost
+
+
+def test_an_allocation_below_the_bound_of_a_contracted_model_is_no_disagreement(prices, monkeypatch):
+    allocation = ALLOCATORS["irc"].run(prices)
+
+    def beaten(master):
+        if master.cut_pool.contracted:
+            master.search.raise_bound(2 * cost(prices, allocation))
+            master.search.offer(allocation)
+        yield
+
+    monkeypatch.setattr(schedule, "CONTRACTED_FROM", 0)
+    monkeypatch.setattr(schedule, "benders_rounds", beaten)
+    optimise_split(search := Search(prices, Budget(0.3, deterministic=True)))
+    assert search.bound < search.cost == cost(prices, allocation)
 
 
 def test_contraction_halves_the_model_and_keeps_the_edits_around_a_rare_call():

@@ -193,7 +193,10 @@ def _relaxations(
             own = prices
             if weaker is not function:
                 own = replace(prices, function=narrowed_for_reloads(define_parameters(function), weaker))
-            yield from rounds(search.for_allocations(own, widened))
+            inner = search.for_allocations(own, widened)
+            # Register assignment may move a lane where the contracted model cannot, and so beat its bound.
+            inner.borrowed = math.inf if contracted else 0
+            yield from rounds(inner)
 
     def bound_share() -> float:
         """Alone, it waits for the first allocation, as there may be time for only one of the two."""
