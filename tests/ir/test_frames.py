@@ -30,7 +30,13 @@ THREE_LIVE = "(%a:r0, %b:r1); {}; %c = make; %d = add %a, %b, %c; ret %d:r0"
 DIAMOND = """(%a:r0, %b:r1); branch %a -> empty freq 0.5, other freq 0.5
     empty freq 0.5 {}:; jump -> exit(%b); other freq 0.5:; %c:r0 = make; jump -> exit(%c)
     exit(%r):; ret %r:r0"""
+EXITS = """(); const %k:gpr = li 0; branch -> one freq 0.4, more freq 0.6
+    one freq 0.4 {0}:; jump -> exit(%k); more freq 0.6:; branch -> two freq 0.4, last freq 0.2
+    two freq 0.4 {0}:; jump -> exit(%k); last freq 0.2:; %c:r0 = make; jump -> exit(%c)
+    exit(%r) freq 1:; ret %r:r0"""
 OPTIMA = {
+    "a constant is made where it is needed": (EXITS, "", 0.8),
+    "or earlier, where that spares jumps": (EXITS, "removable", 1),
     "with no frame declared, a save is paid at the entry": (EARLY_EXIT, "", 27.6),
     "at a cold save point, one value is saved and one spilled": (EARLY_EXIT, "save-point(slow)", 5.1),
     "unless slots need an adjustment": (EARLY_EXIT, "frame(needed, adjustment 4); save-point(slow)", 5.2),

@@ -2,7 +2,7 @@
 
 On its own, a constant is best made at a minimum cut between the entry and its uses. Cuts are submodular,
 so any allocation that holds the constant beyond that cut costs no less when it holds it only within. The
-cut is moved up until it crosses no edge that would need a jump, since the argument does not cover those.
+cut is moved up until it crosses no edge or removable block where an edit needs a jump, which has a price.
 
 Where the model is still too large, some constants are *local*: made in each block that needs them. That rules
 allocations out, but each becomes one of the rest at a known greatest loss. Make the constant just before
@@ -34,6 +34,7 @@ class ConstantRanges:
         # Block b has the nodes 3b (entry), 3b + 1 (its uses) and 3b + 2 (exit).
         self._needed: dict[Lane, set[int]] = defaultdict(set)
         self._critical: list[tuple[int, int]] = []
+        """The arcs on which an edit needs a jump."""
         self._flow, self._sink = max_flow.SimpleMaxFlow(), 3 * len(blocks)
         for number in range(len(blocks)):
             self._add_block(number)
@@ -51,6 +52,7 @@ class ConstantRanges:
         block, weight = function.blocks[number], prices.block_weight(number)
         for node in 3 * number, 3 * number + 1:
             self._flow.add_arc_with_capacity(node, node + 1, weight)
+            self._critical += [(node, node + 1)] if function.is_removable(number) else []
         for operand in (
             each for instruction in block.instructions for each in loosened(instruction).operands
         ):
@@ -62,6 +64,8 @@ class ConstantRanges:
             self._flow.add_arc_with_capacity(*ends, own if splits else _ENDLESS)
             self._critical += [ends] if splits else []
             self._add_uses(edge.arguments, 3 * number + 2, max(weight, own), in_slot=True)
+            for lane in self._needed.keys() & edge.arguments if function.is_removable(number) else ():
+                self.loss[lane] += prices.jump_cost(number, index)
 
     def _add_uses(self, lanes: Iterable[Lane], node: int, weight: int, in_slot: bool) -> None:
         """With `in_slot`, the use may find a lane on the stack."""
