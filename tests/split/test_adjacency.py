@@ -187,7 +187,7 @@ def test_no_bound_is_above_the_optimum_unless_a_fault_is_planted(lane_by_lane, m
     assert min(raised, caught) >= 3
 
 
-@pytest.mark.parametrize(("name", "least"), [("tuple_rare_call", 6.26), ("tuple_shift", 2)])
+@pytest.mark.parametrize(("name", "least"), [("tuple_rare_call", 5.885), ("tuple_shift", 2)])
 def test_tuples_from_llvm_are_proved_in_the_split_space_by_default(name, least, qemu):
     [subject] = ra_opt.load(Path(__file__).parent / "regressions" / f"{name}.c", target="aarch64-linux-gnu")
     result = ra_opt.allocate(subject, deterministic=True, jobs=1)

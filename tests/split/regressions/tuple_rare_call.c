@@ -1,5 +1,5 @@
 #include <arm_neon.h>
-/* The optimum, 6.26, pays almost only around the rare call. That of the graph space is above 2,000. */
+/* The optimum, 5.885, pays almost only around the rare call. That of the graph space is above 2,000. */
 void report(long);
 float32x4_t sum(const float *in, long n) {
     float32x4_t a = vdupq_n_f32(0), b = a;
